@@ -6,7 +6,7 @@ import { plainText } from "./output/print.ts";
 // Every command, argument and flag. A command's code is imported only when it runs, so that each starts quickly.
 
 export const LISTABLE_KINDS = ["clusters", "plans", "upgrades", "rollouts", "nodes", "events", "dead-letters"] as const;
-export const DELETABLE_KINDS = ["cluster", "plan", "upgrade", "secret"] as const;
+export const DELETABLE_KINDS = ["cluster", "calendar", "plan", "upgrade", "secret"] as const;
 export const SHELLS = ["bash", "zsh", "fish"] as const;
 
 const HELP_FOOTER = `
@@ -165,12 +165,12 @@ function addClusterCommands(program: Command): void {
     .option("--kubeconfig <file>", "use this kubeconfig instead of the pod's service account")
     .runs(async () => (await import("./commands/agent.ts")).agent);
 
-  addCommand(program, "apply", "Store Plans, Secrets, Clusters and Upgrades")
+  addCommand(program, "apply", "Store Plans, Secrets, Clusters, Calendars and Upgrades")
     .example("apply -f fleet/")
     .withFiles()
     .runs(async () => (await import("./commands/apply.ts")).apply);
 
-  addCommand(program, "delete", "Remove a cluster, plan, upgrade or secret")
+  addCommand(program, "delete", "Remove a cluster, calendar, plan, upgrade or secret")
     .example("delete upgrade kubernetes")
     .choiceArgument("<kind>", "the kind of resource", DELETABLE_KINDS)
     .argument("<name>", "the resource's name")

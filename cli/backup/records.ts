@@ -23,6 +23,7 @@ import type { BackupReader } from "./file.ts";
 
 const BY_PARTITION = new Map<string, KindName>([
   ["plans", "plan"],
+  ["calendars", "calendar"],
   ["revisions", "revision"],
   ["secrets", "secret"],
   ["channels", "channel"],

@@ -37,6 +37,11 @@ export const KINDS: Kind[] = [
     loadSchema: async () => (await import("../../shared/model/cluster.ts")).clusterSchema,
   },
   {
+    kind: "Calendar",
+    apiVersion: OWN_API_VERSION,
+    loadSchema: async () => (await import("../../shared/model/calendar.ts")).calendarSchema,
+  },
+  {
     kind: "Upgrade",
     apiVersion: OWN_API_VERSION,
     loadSchema: async () => (await import("../../shared/model/upgrade.ts")).upgradeSchema,

@@ -117,7 +117,7 @@ export async function readResources({ files, set }: { files: string[]; set: stri
   const warnings = findings.finish();
   if (found.size === 0) {
     const given = files.map((file) => (file === "-" ? "stdin" : file)).join(", ");
-    findings.fail(`${given}: no resources found; fleetroll reads Plans, Secrets, Clusters and Upgrades`);
+    findings.fail(`${given}: no resources found; fleetroll reads Plans, Secrets, Clusters, Calendars and Upgrades`);
   }
   return {
     resources: all.map(({ resource }) => resource),

@@ -15,7 +15,15 @@ import { ROLLOUT, UPGRADE } from "../../shared/state/record-types.ts";
 import { loadCondition, loadRolloutContext, newestRollout } from "../../shared/state/rollouts.ts";
 import { enqueue, paceOf, putRecord, type State, Transaction } from "../../shared/state/transaction.ts";
 import { SECOND } from "../../shared/time/clock.ts";
-import { admit, assignNextPage, checkNextPage, commandNextPage, wakeAffected, wakeStage } from "./move-clusters.ts";
+import {
+  admit,
+  assignNextPage,
+  checkNextPage,
+  commandNextPage,
+  wakeAffected,
+  wakeStage,
+  wasEdited,
+} from "./move-clusters.ts";
 import { isInTurn, type PagedState, type PageResult, takeTurn } from "./turn.ts";
 
 const MAX_PASSES = 25;
@@ -74,7 +82,7 @@ async function recordAssessment(state: State, pass: Pass): Promise<PassResult> {
 /** The work over many clusters that comes before any of them starts, the most urgent first. */
 async function continuePaging(state: State, pass: Pass): Promise<PassResult> {
   const { upgrade, rollout } = pass;
-  if (rollout.edited || rollout.told !== checkStopped(upgrade, rollout)?.reason)
+  if (wasEdited(upgrade, rollout) || rollout.told !== checkStopped(upgrade, rollout)?.reason)
     return inTurn(state, rollout, (stored) => wakeAffected(state, upgrade, stored));
   const [command] = rollout.commands ?? [];
   if (command) return inTurn(state, rollout, (stored) => commandNextPage(state, stored, command));

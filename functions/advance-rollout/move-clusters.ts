@@ -80,9 +80,13 @@ export async function assignNextPage(state: State, upgrade: UpgradeRecord, rollo
   return { moves, advanced: true, change: { enrolling, edited, checking: undefined, slotChanges: undefined } };
 }
 
+export function wasEdited(upgrade: UpgradeRecord, rollout: Rollout): boolean {
+  return rollout.edited === true || rollout.calendarChange !== upgrade.calendarChange;
+}
+
 /** Wakes the clusters that an edit, a pause, a resume or the rollout's end concerns. */
 export async function wakeAffected(state: State, upgrade: UpgradeRecord, rollout: Rollout): Promise<PageResult> {
-  if (rollout.edited) {
+  if (wasEdited(upgrade, rollout)) {
     const inAnyStage = CLUSTER_STATES.map((standing) => ({ standing, stage: undefined }));
     const succeeded = stagesOf(upgrade.resource.spec).map(({ name }) => ({
       standing: "succeeded" as const,
@@ -93,7 +97,8 @@ export async function wakeAffected(state: State, upgrade: UpgradeRecord, rollout
     );
     await wakeClusters(state, rollout, reacting);
   } else await wakeClustersInProgress(state, rollout);
-  return { moves: 0, change: { edited: undefined, told: checkStopped(upgrade, rollout)?.reason } };
+  const { calendarChange } = upgrade;
+  return { moves: 0, change: { edited: undefined, calendarChange, told: checkStopped(upgrade, rollout)?.reason } };
 }
 
 type Request = (clusterRollout: ClusterRollout, now: number) => ClusterRollout;

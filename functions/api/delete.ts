@@ -16,14 +16,14 @@ import { privateSecrets } from "../../shared/model/upgrade.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { pruneChannels, pruneRunFiles, pruneUrls } from "../../shared/state/prune.ts";
-import { CLUSTER, PLAN, RESOLUTION, ROLLOUT, SECRET, UPGRADE } from "../../shared/state/record-types.ts";
+import { CALENDAR, CLUSTER, PLAN, RESOLUTION, ROLLOUT, SECRET, UPGRADE } from "../../shared/state/record-types.ts";
 import { clusterRolloutsOf, removeDeletedCluster } from "../../shared/state/remove-cluster.ts";
 import { type PlanLookup, storedPlanLookup } from "../../shared/state/revisions.ts";
 import { assignInAllRollouts, liveUpgrades, newestRollout } from "../../shared/state/rollouts.ts";
 import { retryTransaction, type Transaction } from "../../shared/state/transaction.ts";
 import { listOf } from "../../shared/text/wording.ts";
 import { leftBehind, leftBehindBy } from "./left-behind.ts";
-import { clusterNamed, notFound, SHORT_LIST, similarNames, upgradeNamed } from "./lookup.ts";
+import { calendarNamed, clusterNamed, notFound, SHORT_LIST, similarNames, upgradeNamed } from "./lookup.ts";
 import { wakeRuns, withUnusedClustersRetired } from "./runs.ts";
 import { untilClustersStop, untilUpgradesStop } from "./steer/in-flight.ts";
 
@@ -184,12 +184,27 @@ async function deleteSecret(context: DeleteContext, transaction: Transaction, gi
   return { subject: `Secret ${secret.namespace}/${name}`, warnings };
 }
 
+async function deleteCalendar(context: ApiContext, transaction: Transaction, name: string): Promise<Deletion> {
+  transaction.remove(CALENDAR, await calendarNamed(context.table, name));
+  for (const upgrade of await liveUpgrades(context.table)) {
+    transaction.put(UPGRADE, { ...upgrade, calendarChange: transaction.revision }, upgrade);
+    transaction.send({ type: "advance-rollout", upgrade: upgrade.resource.metadata.name });
+  }
+  return { subject: `Calendar ${name}`, warnings: [] };
+}
+
 async function usersOfPlan({ table }: ApiContext, name: string): Promise<string[]> {
   const upgrades = await liveUpgrades(table);
   return upgrades.flatMap(({ resource }) => (resource.spec.plans?.includes(name) ? resource.metadata.name : []));
 }
 
-const DELETERS = { upgrades: deleteUpgrade, clusters: deleteCluster, plans: deletePlan, secrets: deleteSecret };
+const DELETERS = {
+  upgrades: deleteUpgrade,
+  clusters: deleteCluster,
+  calendars: deleteCalendar,
+  plans: deletePlan,
+  secrets: deleteSecret,
+};
 
 async function afterClusterDeleted(context: ApiContext, { name, fromRun }: ClusterRef): Promise<void> {
   await untilClustersStop(context, [name]);

@@ -1,5 +1,10 @@
 import { calendarAt } from "../../shared/engine/calendar/calendar.ts";
-import { calendarFor, describeCalendar, describeChecks } from "../../shared/engine/cluster/gate.ts";
+import {
+  type CalendarContext,
+  calendarFor,
+  describeCalendar,
+  describeChecks,
+} from "../../shared/engine/cluster/gate.ts";
 import { expiryWarning } from "../../shared/engine/cluster/refresh.ts";
 import { isFinal } from "../../shared/engine/cluster-state.ts";
 import * as conditions from "../../shared/engine/conditions/cluster.ts";
@@ -20,6 +25,7 @@ import { NO_STAGE, type PreflightRecord } from "../../shared/model/records/clust
 import type { NodeTask } from "../../shared/model/records/node-task.ts";
 import { rolloutName, usesRecipes } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { calendarsAsOf } from "../../shared/state/calendars.ts";
 import { loadClusterContext } from "../../shared/state/cluster-context.ts";
 import { clusterFor, protectionsOf } from "../../shared/state/clusters.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
@@ -126,7 +132,8 @@ async function explainUpgrade(
   const protections = await protectionsOf(context.table, upgrade, cluster);
   const since = resolution?.waiting?.since ?? upgrade.appliedAt;
   const why = waiting ? explained(waiting, since, resolution?.due) : explained(SORTING, undefined);
-  const window = windowOf({ upgrade, cluster, protections, now: context.clock.now() });
+  const calendars = await calendarsAsOf(context.table, upgrade);
+  const window = windowOf({ upgrade, cluster, calendars, protections, now: context.clock.now() });
   return [{ ...account, stage: stage === NO_STAGE ? undefined : stage, phase: "Pending", ...why, window }];
 }
 
@@ -175,10 +182,7 @@ function nextPlanOf({ rollout, revisions }: ClusterContext, tasks: NodeTask[]): 
   return next && revisions.get(next.revision)?.plan;
 }
 
-function windowOf(
-  settings: Pick<ClusterContext, "upgrade" | "cluster" | "protections" | "now">,
-  plan?: Plan,
-): Account["window"] {
+function windowOf(settings: CalendarContext, plan?: Plan): Account["window"] {
   const state = calendarAt(calendarFor(settings, plan), settings.now);
   return { open: state.open, changesAt: timeOf(state.open ? state.until : state.opensAt) };
 }

@@ -1,10 +1,11 @@
 import { UserError } from "../../shared/errors.ts";
 import { isShortName } from "../../shared/model/names.ts";
+import type { CalendarRecord } from "../../shared/model/records/calendar-record.ts";
 import { type ClusterRecord, isLive } from "../../shared/model/records/cluster-record.ts";
 import type { PlanRecord } from "../../shared/model/records/plan-record.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { keys, type Range, ranges } from "../../shared/state/keys.ts";
-import { CLUSTER, PLAN, UPGRADE } from "../../shared/state/record-types.ts";
+import { CALENDAR, CLUSTER, PLAN, UPGRADE } from "../../shared/state/record-types.ts";
 import { liveUpgrades } from "../../shared/state/rollouts.ts";
 import type { RecordPage, RecordType, Table } from "../../shared/state/table.ts";
 import { nearest } from "../../shared/text/suggest.ts";
@@ -59,6 +60,12 @@ export async function planNamed(table: Table, name: string): Promise<PlanRecord>
   const plan = isShortName(name) ? await table.get(PLAN, keys.plan(name)) : undefined;
   if (plan) return plan;
   throw notFound("Plan", name, await similarNames(table, PLAN, ranges.plans, name));
+}
+
+export async function calendarNamed(table: Table, name: string): Promise<CalendarRecord> {
+  const calendar = isShortName(name) ? await table.get(CALENDAR, keys.calendar(name)) : undefined;
+  if (calendar) return calendar;
+  throw notFound("Calendar", name, await similarNames(table, CALENDAR, ranges.calendars, name));
 }
 
 /** A list no longer than this is read whole. */

@@ -25,6 +25,7 @@ import { type Rollout, revisionsOf } from "../../shared/model/records/rollout.ts
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import type { Upgrade } from "../../shared/model/upgrade.ts";
 import { resolveTarget } from "../../shared/resolve/resolve-target.ts";
+import { calendarsAsOf } from "../../shared/state/calendars.ts";
 import { loadRevisions } from "../../shared/state/cluster-context.ts";
 import { clusterFor, protectionsOf, selectableClusters } from "../../shared/state/clusters.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
@@ -67,7 +68,17 @@ export async function previewOfCluster(
   await loadRevisions(table, [...revisionsOf(rollout), ...tasks.flatMap(({ revision }) => revision || [])], revisions);
   await openRevisions(context, revisions);
   const protections = await protectionsOf(table, upgrade, cluster);
-  const clusterContext: ClusterContext = { now, upgrade, rollout, cluster, protections, clusterRollout, revisions };
+  const calendars = await calendarsAsOf(table, upgrade);
+  const clusterContext: ClusterContext = {
+    now,
+    upgrade,
+    rollout,
+    cluster,
+    calendars,
+    protections,
+    clusterRollout,
+    revisions,
+  };
   const [lease, active] = [leaseTermsIn(context, cluster), tasks.filter(isActive)];
   const records: ReconcileRecords = { ...clusterContext, ...lease, active, failed: [], next: [] };
   try {

@@ -29,7 +29,7 @@ const FORMAT = ["migration"];
 /** A ClusterRollout is written together with its index entry, the state counts and its slot. */
 const CLUSTER_ROLLOUTS = ["cluster#*", "roster#*", "upgrade#*"];
 /** What a ClusterContext is loaded from. */
-const CLUSTER_CONTEXT = [...FORMAT, "upgrades", "upgrade#*", "clusters*", "cluster#*", "identities"];
+const CLUSTER_CONTEXT = [...FORMAT, "upgrades", "upgrade#*", "clusters*", "cluster#*", "identities", "calendars"];
 const ROLLOUTS = [...CLUSTER_CONTEXT, "roster#*"];
 /** Any handler may have to record a message loop. */
 const AUDIT = ["events", "runaways"];
@@ -41,7 +41,7 @@ const REVISIONS = ["revisions", "pruning"];
 const AGENTS = ["agents", "agent#*"];
 
 /** What an apply stores, and the journal of a large one. */
-const APPLIED = ["applies", "plans*", "secrets*", "clusters*", "upgrades", "upgrade#*"];
+const APPLIED = ["applies", "calendars", "plans*", "secrets*", "clusters*", "upgrades", "upgrade#*"];
 
 const VIEWED = [...ROLLOUTS, "plans*", "revisions", "events", "agents"];
 /** `abort` and `approve` first resolve the channel of an Upgrade that has just been applied. */
@@ -142,6 +142,7 @@ export const ACCESS: Record<FunctionName, Access> = {
     writes: [
       ...STEERED,
       ...FORMAT,
+      "calendars",
       "plans*",
       "secrets*",
       "urls",

@@ -19,6 +19,10 @@ const INTRODUCTIONS: Record<string, string[]> = {
     `\`metadata.labels\`, if given, replace all of its labels except \`fleetroll/name\`. \`spec\` is replaced whole, so a
     document that leaves out \`paused\` ends the pause. \`apply\` warns of what is lost.`,
   ],
+  Calendar: [
+    `A Calendar gives windows and freezes to the clusters that it selects. It binds every Upgrade on them, and every
+    \`run\`. [Rollouts](rollouts.md#windows-and-freezes) has the rules behind these fields.`,
+  ],
   Plan: [
     `A Plan says what to run on a node, and on which nodes, in the format of Rancher's system-upgrade-controller.
     [How Plans run](running-plans.md) has the rules behind these fields, and the annotations.`,

@@ -3,6 +3,7 @@ import { sameData } from "../data/digest.ts";
 import { secretHash } from "../engine/plan-hash.ts";
 import type { VaultContext } from "../handler-context.ts";
 import type { Output } from "../model/api/operations.ts";
+import type { Calendar } from "../model/calendar.ts";
 import type { Cluster } from "../model/cluster.ts";
 import { CLUSTER_NAME_LABEL } from "../model/labels.ts";
 import { hasEnded } from "../model/phases.ts";
@@ -15,7 +16,7 @@ import type { Resource } from "../model/resource.ts";
 import { type Secret, secretContent } from "../model/secret.ts";
 import type { Upgrade } from "../model/upgrade.ts";
 import { keys } from "../state/keys.ts";
-import { CLUSTER, PLAN, ROLLOUT, SECRET, SETTINGS, UPGRADE } from "../state/record-types.ts";
+import { CALENDAR, CLUSTER, PLAN, ROLLOUT, SECRET, SETTINGS, UPGRADE } from "../state/record-types.ts";
 import { type PlanLookup, storedPlanLookup } from "../state/revisions.ts";
 import { newestRollout } from "../state/rollouts.ts";
 import { openSecret, sealSecret } from "../state/sealed.ts";
@@ -26,6 +27,7 @@ import { inputsOf, nextGeneration, putGeneration } from "./generations.ts";
 
 export interface ApplySet {
   clusters: Cluster[];
+  calendars: Calendar[];
   secrets: Secret[];
   plans: Plan[];
   upgrades: Upgrade[];
@@ -43,6 +45,7 @@ export function groupResources(resources: Resource[], table: Table): ApplySet {
   const stored = storedPlanLookup(table, undefined);
   return {
     clusters: resources.filter((resource) => resource.kind === "Cluster"),
+    calendars: resources.filter((resource) => resource.kind === "Calendar"),
     upgrades: resources.filter((resource) => resource.kind === "Upgrade"),
     secrets,
     plans,
@@ -121,6 +124,13 @@ export async function planEdit({ table }: VaultContext, resource: Plan, run?: st
   const result = resultOf(before !== undefined, sameData(before?.resource, resource));
   if (result === "unchanged") return { resource, result };
   return { resource, result, write: (transaction) => transaction.put(PLAN, { resource, run }, before) };
+}
+
+export async function calendarEdit({ table }: VaultContext, resource: Calendar): Promise<Edit> {
+  const before = await table.get(CALENDAR, keys.calendar(resource.metadata.name));
+  const result = resultOf(before !== undefined, sameData(before?.resource, resource));
+  if (result === "unchanged") return { resource, result };
+  return { resource, result, write: (transaction) => transaction.put(CALENDAR, { resource }, before) };
 }
 
 function overrideNote({ spec: { override } }: Upgrade, before: Upgrade | undefined): Partial<NewEvent> {

@@ -11,6 +11,7 @@ import { retryOnConflict, type State, Transaction, transact } from "../state/tra
 import { HOUR, SECOND } from "../time/clock.ts";
 import {
   type ApplySet,
+  calendarEdit,
   clusterEdit,
   dependentUpgradeEdit,
   type Edit,
@@ -33,6 +34,7 @@ export async function editLoaders(
   const others = (await appliedUpgrades(context.table)).filter(({ resource }) => !given.has(resource.metadata.name));
   const leftByRuns = await Promise.all(bundle.upgrades.map((upgrade) => removalsFor(context.table, upgrade)));
   return [
+    ...bundle.calendars.map((calendar) => () => calendarEdit(context, calendar)),
     ...bundle.clusters.map((cluster) => () => clusterEdit(context, cluster)),
     ...bundle.secrets.map((secret) => () => secretEdit(context, secret)),
     ...bundle.plans.map((plan) => () => planEdit(context, plan)),
@@ -60,7 +62,8 @@ export async function transactionOfEdits(state: State, edits: Edit[], by: string
 }
 
 // An apply that is too large for one transaction is first written as an encrypted journal, and counts from then on.
-// Replaying it marks every Upgrade as `applying`, stores the resources in parts, and removes the marks.
+// Replaying it marks every Upgrade as `applying`, stores the resources in parts, and removes the marks. A change to a
+// Calendar always goes this way, since it has to reach every Upgrade, even one that is being created at that moment.
 
 const PART_LENGTH = 300_000;
 /** The writer replays its journal at once. After this long `finish-apply` does too, in case the writer was killed. */
@@ -68,7 +71,11 @@ const TAKE_OVER_AFTER_MS = 5 * SECOND;
 const ORPHANED_AFTER_MS = HOUR;
 
 /** False if another journal came first, and then nothing of this apply takes effect. */
-export async function writeJournal(context: VaultContext, input: Input<"apply">, by: string): Promise<boolean> {
+export async function writeJournal(
+  context: VaultContext,
+  input: Input<"apply">,
+  { by, calendars }: Pick<Journal, "by" | "calendars">,
+): Promise<boolean> {
   const { vault, clock } = context;
   const id = context.newId();
   const sealed = await vault.seal(JSON.stringify(input), { kind: "apply", name: id });
@@ -78,7 +85,7 @@ export async function writeJournal(context: VaultContext, input: Input<"apply">,
   });
   for (const part of parts) await transact(context, (transaction) => transaction.overwrite(JOURNAL_PART, part));
   const transaction = new Transaction(context);
-  transaction.put(JOURNAL, { id, by, step: "hold", due: clock.now() + TAKE_OVER_AFTER_MS }, undefined);
+  transaction.put(JOURNAL, { id, by, calendars, step: "hold", due: clock.now() + TAKE_OVER_AFTER_MS }, undefined);
   // Orphans are removed in order, so if the first part is still there, all are.
   for (const part of parts.slice(0, 1)) transaction.requireUnchanged(JOURNAL_PART, part);
   if (await transaction.commit()) return true;
@@ -173,9 +180,14 @@ async function store(context: VaultContext, journal: Journal, input: Input<"appl
 function unmarkUpgrades(context: VaultContext, journal: Journal): Promise<boolean> {
   const lost: Pause | undefined = journal.lost ? { by: "fleetroll", at: context.clock.now(), reason: LOST } : undefined;
   return forEachUpgrade(context, journal, (transaction, upgrade) => {
-    if (!upgrade.applying) return;
+    const calendarChange = journal.calendars ? journal.id : upgrade.calendarChange;
+    if (!upgrade.applying && calendarChange === upgrade.calendarChange) return;
     const { name } = upgrade.resource.metadata;
-    transaction.put(UPGRADE, { ...upgrade, applying: undefined, pause: upgrade.pause ?? lost }, upgrade);
+    transaction.put(
+      UPGRADE,
+      { ...upgrade, applying: undefined, calendarChange, pause: upgrade.pause ?? lost },
+      upgrade,
+    );
     transaction.send({ type: "resolve-channel", upgrade: name });
     transaction.send({ type: "advance-rollout", upgrade: name });
   });

@@ -6,6 +6,7 @@ import { whyNoRollout } from "../engine/target/resolution.ts";
 import { UserError } from "../errors.ts";
 import type { VaultContext } from "../handler-context.ts";
 import type { Input } from "../model/api/operations.ts";
+import type { Calendar } from "../model/calendar.ts";
 import type { Cluster } from "../model/cluster.ts";
 import { CLUSTER_NAME_LABEL } from "../model/labels.ts";
 import { formatLimit } from "../model/limits.ts";
@@ -13,6 +14,7 @@ import type { NamespacedName } from "../model/observations.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
 import type { RunSettings, UpgradeRecord } from "../model/records/upgrade-record.ts";
 import { plansOf, privateSecrets, type Upgrade } from "../model/upgrade.ts";
+import { storedCalendars } from "../state/calendars.ts";
 import { BOUNDED, readSlots } from "../state/cluster-rollouts.ts";
 import { inFleet } from "../state/clusters.ts";
 import { keys, ranges } from "../state/keys.ts";
@@ -71,7 +73,7 @@ async function nameForRun(
 
 type Run = NonNullable<Input<"apply">["run"]>;
 
-/** A run's Cluster documents are stored in its Upgrade's record. */
+/** A run's Clusters and Calendars are stored in its Upgrade's record. */
 const MAX_DOCUMENT_BYTES = 128 * 1024;
 
 async function runClusterNamed(table: Table, name: string): Promise<ClusterRecord | undefined> {
@@ -102,13 +104,22 @@ async function loadClusterDocuments(
     BOUNDED,
   );
   const documents = Object.fromEntries(entries.flat());
-  if (Buffer.byteLength(JSON.stringify(documents)) > MAX_DOCUMENT_BYTES) {
-    throw new UserError(
-      `The Cluster documents of this run are past the limit of ${formatLimit(MAX_DOCUMENT_BYTES)}. Store them first: fleetroll apply -f FILE`,
-    );
-  }
   const elsewhere = await pMap([...unused], (name) => table.get(CLUSTER, keys.cluster(name)), BOUNDED);
   return { documents, unknown: [...unused].filter((_name, index) => !elsewhere[index]) };
+}
+
+/** One that is stored as it is would go on binding the run after it was lifted there. */
+async function calendarsOfRun(table: Table, given: Calendar[]): Promise<RunSettings["calendars"]> {
+  const stored = given.length > 0 ? await storedCalendars(table) : [];
+  const own = given.filter((calendar) => !stored.some((each) => sameData(each, calendar)));
+  return own.length > 0 ? own : undefined;
+}
+
+function requireRoomFor(documents: unknown): void {
+  if (Buffer.byteLength(JSON.stringify(documents)) <= MAX_DOCUMENT_BYTES) return;
+  throw new UserError(
+    `The Clusters and Calendars of this run are past the limit of ${formatLimit(MAX_DOCUMENT_BYTES)}. Store them first: fleetroll apply -f FILE`,
+  );
 }
 
 /** Copying for a run changes no applied resource, so it has no result and no entry in the audit trail. */
@@ -191,6 +202,8 @@ export async function runEditLoaders(
   const own = await pMap(scope ?? [], (name) => runClusterNamed(table, name), BOUNDED);
   const imported = scope?.filter((_name, index) => !own[index]);
   const { documents, unknown } = await loadClusterDocuments(table, bundle.clusters, scope);
+  const calendars = await calendarsOfRun(table, bundle.calendars);
+  requireRoomFor([documents, calendars]);
   const ignoresFreezesAt = ignore.includes("Frozen") ? clock.now() : undefined;
   const reserved = bundle.upgrades.map(({ metadata }) => metadata.name);
   const [copies, upgrades]: [EditLoader[], EditLoader[]] = [[], []];
@@ -198,7 +211,7 @@ export async function runEditLoaders(
     const { name } = given.metadata;
     const upgrade = withRunFlags(given, await nameForRun(context, name, scope, reserved), ignore);
     reserved.push(upgrade.metadata.name);
-    const run: RunSettings = { name, imported, documents, ignoresFreezesAt };
+    const run: RunSettings = { name, imported, documents, calendars, ignoresFreezesAt };
     copies.push(...(await copyLoaders(context, bundle, upgrade)));
     upgrades.push(async () => {
       const edit = await upgradeEdit(context, bundle, upgrade, { run, scope });

@@ -1,6 +1,7 @@
 // What a reconcile of one cluster takes in, and what it gives back.
 
 import type { Action, Outcome } from "../model/actions.ts";
+import type { Calendar } from "../model/calendar.ts";
 import type { NamespacedName, NodeView } from "../model/observations.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
 import type { ClusterRollout } from "../model/records/cluster-rollout.ts";
@@ -26,6 +27,8 @@ export interface ClusterContext {
   /** The rollout that the cluster is in, which need not be the newest. */
   rollout: Rollout;
   cluster: ClusterRecord;
+  /** Every stored Calendar, whichever clusters it selects. */
+  calendars: Calendar[];
   /** Only for a run, on a cluster that the fleet has. */
   protections?: Protections;
   clusterRollout: ClusterRollout;

@@ -3,7 +3,9 @@ import { nearest } from "../text/suggest.ts";
 import { quoted } from "../text/wording.ts";
 import { SECOND } from "../time/clock.ts";
 import { closedObject, described, durationOfAtLeast, nonEmptyString, optional, refuse } from "./fields.ts";
+import { OWN_API_VERSION, ownMetadataSchema, withoutServerFields } from "./metadata.ts";
 import { refinedString } from "./names.ts";
+import { requiredSelector } from "./selector.ts";
 
 /** ICU knows more three-letter zones than IANA does, and they mislead: its BST is Bangladesh. */
 const IANA_ABBREVIATIONS = /^(UTC|UCT|GMT|CET|EET|MET|WET|EST|MST|HST|PRC|ROC|ROK)$/i;
@@ -136,6 +138,7 @@ export const freezeSchema = closedObject({
   from: described(freezeEdgeSchema, "The first day, in quotes, or an instant."),
   to: described(freezeEdgeSchema, "The last day, which is included, or an instant."),
   timeZone: optional(timeZoneSchema, "Without it, each cluster's own."),
+  scope: optional(z.enum(["all", "minor"]), "`minor` stops only a change of Kubernetes' minor version.", "all"),
   reason: optional(z.string(), "Shown while the freeze holds."),
 }).superRefine(({ from, to }, context) => {
   if (context.issues.length > 0) return;
@@ -144,5 +147,23 @@ export const freezeSchema = closedObject({
   else if (Date.parse(to) < Date.parse(from)) refuse(context, ["to"], `is before from (${from}); swap them`);
 });
 
+export const calendarSchema = z.preprocess(
+  withoutServerFields,
+  closedObject({
+    apiVersion: z.literal(OWN_API_VERSION),
+    kind: z.literal("Calendar"),
+    metadata: ownMetadataSchema,
+    spec: closedObject({
+      clusters: described(
+        requiredSelector("is missing; add a label selector, or clusters: {} for every cluster"),
+        "The clusters that it binds. `{}` selects all.",
+      ),
+      windows: optional(z.array(windowSchema), "Nodes start only while one of these is open."),
+      freezes: optional(z.array(freezeSchema), "No node starts during one of these."),
+    }),
+  }),
+);
+
+export type Calendar = z.output<typeof calendarSchema>;
 export type Window = z.output<typeof windowSchema>;
 export type Freeze = z.output<typeof freezeSchema>;

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { calendarSchema } from "./calendar.ts";
 import { clusterSchema } from "./cluster.ts";
 import { withoutServerFields } from "./metadata.ts";
 import { planSchema } from "./plan.ts";
@@ -7,7 +8,13 @@ import { upgradeSchema } from "./upgrade.ts";
 
 export const resourceSchema = z.preprocess(
   withoutServerFields,
-  z.discriminatedUnion("kind", [planSchema.out, secretSchema.out, clusterSchema.out, upgradeSchema.out]),
+  z.discriminatedUnion("kind", [
+    planSchema.out,
+    secretSchema.out,
+    clusterSchema.out,
+    calendarSchema.out,
+    upgradeSchema.out,
+  ]),
 );
 
 export type Resource = z.output<typeof resourceSchema>;

@@ -8,6 +8,7 @@ import type { ClusterRollout } from "../model/records/cluster-rollout.ts";
 import type { TaskChange } from "../model/records/node-task.ts";
 import type { Revision } from "../model/records/plan-record.ts";
 import { revisionsOf } from "../model/records/rollout.ts";
+import { calendarsAsOf } from "./calendars.ts";
 import { stepMessage } from "./cluster-rollouts.ts";
 import { protectionsOf } from "./clusters.ts";
 import { recordEvent } from "./events.ts";
@@ -56,14 +57,15 @@ export async function loadClusterContext(
     table.get(UPGRADE, keys.upgrade(key.upgrade)),
   ]);
   if (!clusterRollout || !upgrade) return undefined;
-  const [cluster, rollout] = await Promise.all([
+  const [cluster, rollout, calendars] = await Promise.all([
     table.get(CLUSTER, keys.cluster(key.cluster, clusterRollout.fromRun)),
     table.get(ROLLOUT, keys.rollout(key.upgrade, clusterRollout.rollout)),
+    calendarsAsOf(table, upgrade),
   ]);
   if (!cluster || !rollout) return undefined;
   const protections = await protectionsOf(table, upgrade, cluster);
   await loadRevisions(table, revisionsOf(rollout), revisions);
-  return { now: clock.now(), upgrade, rollout, cluster, protections, clusterRollout, revisions };
+  return { now: clock.now(), upgrade, rollout, cluster, calendars, protections, clusterRollout, revisions };
 }
 
 export interface DecisionToRecord {

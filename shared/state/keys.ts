@@ -27,6 +27,7 @@ export const keys = {
   journal: (): Key => ({ partition: "applies", sort: "journal" }),
   journalPart: (id: string, index: number): Key => ({ partition: "applies", sort: `part#${id}#${padded(index, 4)}` }),
   plan: (name: string, run?: string): Key => ({ partition: ownedBy("plans", run), sort: name }),
+  calendar: (name: string): Key => ({ partition: "calendars", sort: name }),
   revision: (digest: string): Key => ({ partition: "revisions", sort: digest }),
   secret: (namespace: string, name: string, run?: string): Key => ({
     partition: ownedBy("secrets", run),
@@ -94,6 +95,7 @@ const STATE_SORT_KEYS: Record<ClusterState, string> = {
 
 export const ranges = {
   plans: whole("plans"),
+  calendars: whole("calendars"),
   revisions: whole("revisions"),
   upgrades: whole("upgrades"),
   clusters: whole("clusters"),

@@ -3,6 +3,7 @@ import type { Key } from "../adapters/store.ts";
 import { digestOf } from "../data/digest.ts";
 import { reasonSchema } from "../model/reasons.ts";
 import { callSchema, presenceSchema, replyPartSchema } from "../model/records/agent.ts";
+import { calendarRecordSchema } from "../model/records/calendar-record.ts";
 import {
   clusterLockSchema,
   clusterRecordSchema,
@@ -37,6 +38,7 @@ function recordType<T>(schema: z.ZodType<T>, key: (record: T) => Key): RecordTyp
 
 export const SETTINGS = recordType(settingsSchema, keys.settings);
 export const PLAN = recordType(planRecordSchema, (r) => keys.plan(r.resource.metadata.name, r.run));
+export const CALENDAR = recordType(calendarRecordSchema, (r) => keys.calendar(r.resource.metadata.name));
 export const REVISION = recordType(revisionSchema, (r) => keys.revision(r.digest));
 export const SECRET = recordType(secretRecordSchema, (r) => keys.secret(r.namespace, r.name, r.run));
 export const CREDENTIAL = recordType(credentialRecordSchema, (r) => keys.credential(r.cluster, r.fromRun));

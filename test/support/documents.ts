@@ -65,6 +65,10 @@ export function cluster(name: string, spec: object = {}, labels?: object): objec
   return { apiVersion: "fleetroll/v1", kind: "Cluster", metadata: { name, labels }, spec };
 }
 
+export function calendar(name: string, spec: object = {}): object {
+  return { apiVersion: "fleetroll/v1", kind: "Calendar", metadata: { name }, spec: { clusters: {}, ...spec } };
+}
+
 export function secret(name: string, stringData: object): object {
   return { apiVersion: "v1", kind: "Secret", metadata: { name }, stringData };
 }

@@ -105,6 +105,7 @@ export function aContext({ spec = {}, plan = aPlan(), clusterRollout = {}, ...ch
       ...{ upgrade: "fleet", cluster: "lab", rollout: 1, stage: "all", standing: "running", since: NOW },
       ...{ look: 0, replan: false, ...clusterRollout },
     },
+    calendars: [],
     revisions: new Map([["revision-1", { digest: "revision-1", plan, secrets: {} }]]),
     ...{ holder: "home-1", leaseMs: 30_000, active: [], failed: [], next: [], reader: aReader() },
     ...changes,

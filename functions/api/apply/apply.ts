@@ -69,8 +69,9 @@ async function commit(context: ApiContext, input: Input<"apply">, edits: Edit[])
   const transaction = await transactionOfEdits(context, edits, context.by);
   if (transaction.size === 0) return true;
   transaction.requireAbsent(keys.journal());
-  if (transaction.fits()) return transaction.commit();
-  if (!(await writeJournal(context, input, context.by))) return false;
+  const calendars = edits.some(({ resource, write }) => resource.kind === "Calendar" && write);
+  if (transaction.fits() && !calendars) return transaction.commit();
+  if (!(await writeJournal(context, input, { by: context.by, calendars }))) return false;
   await replayJournal(context).catch((error: unknown) => {
     throw error instanceof UserError ? new UserError(`${error.message} ${RECORDED_ANYWAY}`, error.code) : error;
   });

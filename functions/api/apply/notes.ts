@@ -7,24 +7,28 @@ import { displayChannel } from "../../../shared/engine/conditions/target.ts";
 import { adviceOn } from "../../../shared/engine/jobs/plan-steps.ts";
 import { stageOf } from "../../../shared/engine/rollout/assignment.ts";
 import { checkPaused } from "../../../shared/engine/rollout/stage-gate.ts";
-import { formatSelector, nearestLabels } from "../../../shared/engine/selectors.ts";
+import { formatSelector, matches, nearestLabels } from "../../../shared/engine/selectors.ts";
 import { abortedIn } from "../../../shared/engine/target/aborts.ts";
 import { carryOverTarget } from "../../../shared/engine/target/candidate.ts";
 import { channelFor, checkVersionRequested, recipeSource } from "../../../shared/engine/target/sources.ts";
 import type { ApiContext } from "../../../shared/handler-context.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
+import type { Calendar } from "../../../shared/model/calendar.ts";
 import type { Cluster } from "../../../shared/model/cluster.ts";
 import { DISTRIBUTION_NAMES, type DistributionName, distributionSchema } from "../../../shared/model/distributions.ts";
 import { type Kubernetes, pinnedVersionFor } from "../../../shared/model/kubernetes.ts";
+import type { Labels } from "../../../shared/model/labels.ts";
 import type { Plan } from "../../../shared/model/plan.ts";
 import { type ClusterRecord, isImported, isLive, labelsOf } from "../../../shared/model/records/cluster-record.ts";
 import { NO_STAGE } from "../../../shared/model/records/cluster-rollout.ts";
 import { rolloutName, type TargetPlan } from "../../../shared/model/records/rollout.ts";
 import { ownerOf, type UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
 import { secretContent } from "../../../shared/model/secret.ts";
+import type { Selector } from "../../../shared/model/selector.ts";
 import { plansOf, privateSecrets, type Upgrade } from "../../../shared/model/upgrade.ts";
 import { compareToTarget } from "../../../shared/model/version.ts";
 import { notifierOf } from "../../../shared/notifiers/notifiers.ts";
+import { storedCalendars } from "../../../shared/state/calendars.ts";
 import { selectableClusters } from "../../../shared/state/clusters.ts";
 import { ranges } from "../../../shared/state/keys.ts";
 import { CLUSTER, SECRET } from "../../../shared/state/record-types.ts";
@@ -50,15 +54,18 @@ function namesOf(clusters: ClusterRecord[]): string {
   return listOf(clusters.map(({ name }) => name));
 }
 
+function noClusterYet(selector: Selector, labels: Labels[]): string {
+  const nearestMatch = labels.length > 0 ? nearestLabels(selector, labels, "cluster") : "none has been imported";
+  return `no cluster yet with ${formatSelector(selector)}: ${nearestMatch}.`;
+}
+
 function aboutClusters({ notes, warnings }: Remarks, upgrade: UpgradeRecord, clusters: ClusterRecord[]): void {
   const { metadata, spec } = upgrade.resource;
   const subject = `Upgrade ${metadata.name}`;
   const stages = clusters.map((cluster) => stageOf(upgrade, undefined, cluster));
   const selected = stages.filter((stage) => stage !== undefined).length;
   if (selected === 0) {
-    const nearestMatch =
-      clusters.length > 0 ? nearestLabels(spec.clusters, clusters.map(labelsOf), "cluster") : "none has been imported";
-    warnings.add(`${subject} selects no cluster yet with ${formatSelector(spec.clusters)}: ${nearestMatch}.`);
+    warnings.add(`${subject} selects ${noClusterYet(spec.clusters, clusters.map(labelsOf))}`);
     return;
   }
   const sizes = (spec.stages ?? []).map(({ name }) => `${stages.filter((stage) => stage === name).length} in ${name}`);
@@ -202,7 +209,18 @@ async function aboutCalendar(
   const plans = await Promise.all(plansOf(upgrade.resource.spec).map((name) => library.plan(name)));
   const selected = clusters.filter((cluster) => stageOf(upgrade, upgrade.scope, cluster) !== undefined);
   const planWindows = plans.map((plan) => plan?.spec.window);
-  for (const advice of calendarAdvice(upgrade.resource, planWindows, selected, clock.now())) warnings.add(advice);
+  const calendars = [...(await storedCalendars(table)), ...(upgrade.run?.calendars ?? [])];
+  for (const advice of calendarAdvice(upgrade.resource, planWindows, selected, calendars, clock.now()))
+    warnings.add(advice);
+}
+
+/** A misspelt selector would leave every cluster without its freeze. */
+function aboutSelection({ notes, warnings }: Remarks, { metadata, spec }: Calendar, fleet: ClusterRecord[]): void {
+  const labels = fleet.map(labelsOf);
+  const selected = labels.filter((each) => matches(spec.clusters, each)).length;
+  const subject = `Calendar ${metadata.name} selects`;
+  if (selected > 0) notes.add(`${subject} ${count(selected, "cluster")}.`);
+  else warnings.add(`${subject} ${noClusterYet(spec.clusters, labels)}`);
 }
 
 function unusedPlanNotes(plans: Plan[], upgrades: Upgrade[]): Set<string> {
@@ -233,14 +251,18 @@ export async function notesAfterApply(context: ApiContext, bundle: ApplySet, tou
   const resources = upgrades.map(({ resource }) => resource);
   const remarks: Remarks = {
     notes: unusedPlanNotes(bundle.plans, resources),
-    warnings: new Set([...bundle.upgrades, ...bundle.clusters].flatMap(rewrittenDates).map(({ message }) => message)),
+    warnings: new Set(
+      [...bundle.upgrades, ...bundle.clusters, ...bundle.calendars]
+        .flatMap(rewrittenDates)
+        .map(({ message }) => message),
+    ),
   };
-  const concerned = upgrades.filter(
-    ({ resource }) => bundle.clusters.length > 0 || touched.includes(resource.metadata.name),
-  );
-  if (concerned.length + bundle.clusters.length === 0) return remarks;
+  const concernsAll = bundle.clusters.length + bundle.calendars.length > 0;
+  const concerned = upgrades.filter(({ resource }) => concernsAll || touched.includes(resource.metadata.name));
+  if (concerned.length === 0 && !concernsAll) return remarks;
   const fleet = (await context.table.all(CLUSTER, ranges.clusters)).filter(isLive);
   aboutDeclared(remarks, bundle.clusters, fleet);
+  for (const calendar of bundle.calendars) aboutSelection(remarks, calendar, fleet);
   for (const upgrade of concerned) {
     const { name } = upgrade.resource.metadata;
     await aboutCalendar(remarks, context, upgrade, fleet);

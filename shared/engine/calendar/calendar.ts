@@ -1,4 +1,6 @@
+import type { Calendar } from "../../model/calendar.ts";
 import type { ClusterSpec } from "../../model/cluster.ts";
+import type { Labels } from "../../model/labels.ts";
 import type { PlanWindow } from "../../model/plan.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
 import { DAY } from "../../time/clock.ts";
@@ -9,15 +11,19 @@ import {
   windowHasNoDays,
   windowsNeverOverlap,
 } from "../conditions/calendar.ts";
+import { matches } from "../selectors.ts";
 import { freezeGate, type Gate, liftedUntil, planWindowGate, windowsGate } from "./gates.ts";
 import { formatInZone } from "./wall-clock.ts";
 
-export interface Calendar {
+/** All the windows and freezes that bind one cluster. */
+export interface ClusterCalendar {
   cluster: ClusterSpec;
   upgrade: Pick<UpgradeSpec, "windows" | "freezes" | "override">;
   planWindow?: PlanWindow;
-  /** Other calendars that apply to a `run`. Each has its own time zone. */
+  /** The Calendars that select it, and the fleet's settings for a `run`. Each has its own time zone. */
   others?: { owner: string; spec: ClusterSpec }[];
+  /** The node keeps its minor version, so a freeze of minors does not bind it. */
+  keepsMinor?: boolean;
   ignoresFreezesAt?: number;
   ignoresWindows?: boolean;
 }
@@ -34,7 +40,7 @@ type CalendarState =
 /** Over a year, because windows in two zones may overlap only in the weeks when just one is on summer time. */
 const HORIZON = 400 * DAY;
 
-export function calendarAt(calendar: Calendar, now: number): CalendarState {
+export function calendarAt(calendar: ClusterCalendar, now: number): CalendarState {
   const gates = gatesOf(calendar);
   const closed = gates.find((gate) => nextOpen(gate, now) > now);
   if (!closed) {
@@ -50,7 +56,8 @@ export function calendarAt(calendar: Calendar, now: number): CalendarState {
 }
 
 /** Freezes come first, so that the reason does not change each time a window opens during one. */
-function gatesOf({ cluster, upgrade, planWindow, others = [], ignoresFreezesAt, ignoresWindows }: Calendar): Gate[] {
+function gatesOf(calendar: ClusterCalendar): Gate[] {
+  const { cluster, upgrade, planWindow, others = [], keepsMinor, ignoresFreezesAt, ignoresWindows } = calendar;
   const { override } = upgrade;
   const lift = (gate: Gate, lifted: boolean | undefined): Gate =>
     override && lifted ? liftedUntil(gate, Date.parse(override.until)) : gate;
@@ -62,9 +69,11 @@ function gatesOf({ cluster, upgrade, planWindow, others = [], ignoresFreezesAt, 
   const counts = (gate: Gate): boolean =>
     ignoresFreezesAt === undefined || nextOpen(gate, ignoresFreezesAt) === ignoresFreezesAt;
   const freezes = owners.flatMap(({ owner, spec, zone }) =>
-    (spec.freezes ?? []).map((freeze) =>
-      lift(freezeGate(owner, freeze, zone), freeze.name !== undefined && override?.freezes?.includes(freeze.name)),
-    ),
+    (spec.freezes ?? [])
+      .filter(({ scope }) => scope !== "minor" || !keepsMinor)
+      .map((freeze) =>
+        lift(freezeGate(owner, freeze, zone), freeze.name !== undefined && override?.freezes?.includes(freeze.name)),
+      ),
   );
   if (ignoresWindows) return freezes.filter(counts);
   const windows = owners.flatMap(({ owner, spec, zone }) =>
@@ -106,9 +115,23 @@ function nextOpenTogether(gates: Gate[], now: number): number | undefined {
   return undefined;
 }
 
-function explainNeverOpen(calendar: Calendar, now: number): CalendarCondition {
+function explainNeverOpen(calendar: ClusterCalendar, now: number): CalendarCondition {
   const gates = gatesOf({ ...calendar, upgrade: { windows: calendar.upgrade.windows } });
   const windows = gates.filter(({ kind }) => kind === "window");
   const dayless = windows.find((gate) => nextOpen(gate, now) === Infinity);
   return dayless ? windowHasNoDays(dayless.title) : windowsNeverOverlap(windows.map(({ title }) => title));
+}
+
+/** The Calendars that select a cluster with any of these sets of labels, as `ClusterCalendar.others` takes them. */
+export function calendarsSelecting(
+  calendars: Calendar[],
+  labels: Labels[],
+  timeZone: string | undefined,
+): NonNullable<ClusterCalendar["others"]> {
+  return calendars
+    .filter(({ spec }) => labels.some((each) => matches(spec.clusters, each)))
+    .map(({ metadata, spec: { windows, freezes } }) => ({
+      owner: `Calendar ${metadata.name}`,
+      spec: { timeZone, windows, freezes },
+    }));
 }

@@ -94,13 +94,13 @@ function frozenSpan(freeze: Freeze, zone: string): Span {
 }
 
 export function freezeGate(owner: string, freeze: Freeze, defaultZone: string): Gate {
-  const { name, from, to, reason, timeZone: zone = defaultZone } = freeze;
+  const { name, from, to, scope, reason, timeZone: zone = defaultZone } = freeze;
   const { start, end } = frozenSpan(freeze, zone);
   const called = name === undefined ? "" : ` ${JSON.stringify(name)}`;
   const reading = mayBeDays(freeze) ? ", read as whole days too" : "";
   return {
     kind: "freeze",
-    title: `the ${owner}'s freeze${called} from ${from} to ${to}${reading}${reason ? ` (${reason})` : ""}`,
+    title: `the ${owner}'s freeze${called}${scope === "minor" ? " of minor versions" : ""} from ${from} to ${to}${reading}${reason ? ` (${reason})` : ""}`,
     zone,
     opening: (time: number): Span => (time < start ? { start: -Infinity, end: start } : { start: end, end: Infinity }),
   };

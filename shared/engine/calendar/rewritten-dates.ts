@@ -7,7 +7,7 @@ import { quoted } from "../../text/wording.ts";
 
 /** Warns of fields that may have been plain dates before kustomize rewrote them, and says how each is read. */
 export function rewrittenDates(resource: Resource): { path: FieldPath; message: string }[] {
-  if (resource.kind !== "Upgrade" && resource.kind !== "Cluster") return [];
+  if (resource.kind === "Plan" || resource.kind === "Secret") return [];
   const subject = `${resource.kind} ${resource.metadata.name}`;
   const cause = "at midnight UTC, which is what kustomize makes of a date without quotes";
   const freezes = (resource.spec?.freezes ?? []).flatMap((freeze, index) => {
@@ -20,7 +20,7 @@ export function rewrittenDates(resource: Resource): { path: FieldPath; message: 
       message: `The freeze ${called} of ${subject} begins and ends ${cause}. It holds between those instants, and also on the whole days in ${zone}. For the days alone, write from: "${from}" and to: "${to}", with the quotes. For instants alone, end it at 23:59:59Z.`,
     };
   });
-  if (resource.kind === "Cluster") return freezes;
+  if (resource.kind !== "Upgrade") return freezes;
   const { schedule, override } = resource.spec;
   const instants = [
     { path: ["spec", "schedule", "at"], text: schedule?.at },

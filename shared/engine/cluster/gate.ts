@@ -1,13 +1,15 @@
 // Whether a cordon or a Job may begin: by the rollout, by pauses, and by windows and freezes.
 
-import type { Plan } from "../../model/plan.ts";
+import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
-import type { ActiveTask } from "../../model/records/node-task.ts";
+import { labelsOf } from "../../model/records/cluster-record.ts";
+import type { ActiveTask, NodeTask } from "../../model/records/node-task.ts";
 import type { Rollout } from "../../model/records/rollout.ts";
 import { documentFor } from "../../model/records/upgrade-record.ts";
+import { parseVersion } from "../../model/version.ts";
 import { listOf } from "../../text/wording.ts";
 import { isoTime } from "../../time/clock.ts";
-import { type Calendar, calendarAt } from "../calendar/calendar.ts";
+import { type ClusterCalendar, calendarAt, calendarsSelecting } from "../calendar/calendar.ts";
 import { type Idle, observedOnCluster, toBlocked, toSkipped, toWaiting } from "../cluster-state.ts";
 import * as conditions from "../conditions/cluster.ts";
 import { clusterDeleted } from "../conditions/rollout.ts";
@@ -18,7 +20,8 @@ import { checkEnded, checkStageOrder, checkSuspended, isCatchingUp } from "../ro
 import { specOf } from "../strategy.ts";
 
 type ClusterSettings = Pick<ClusterContext, "upgrade" | "cluster" | "protections"> & { rollout?: Rollout };
-type CalendarContext = ClusterSettings & { now: number };
+export type CalendarContext = ClusterSettings & Pick<ClusterContext, "calendars" | "now">;
+type VersionStep = Pick<NodeTask, "from" | "version">;
 
 /** Leaves out the calendar, which depends on the Plan. */
 export function clusterGate(context: Omit<ClusterContext, "revisions">): Gate {
@@ -55,7 +58,7 @@ export function nodeGate(context: ReconcileContext, gate: Gate, task: ActiveTask
   const failing = active.find((other) => other.run.ending?.phase === "Failed") ?? failed[0];
   if ((failing || clusterRollout.failure) && !run.touched)
     return closedForGood(conditions.stoppedByFailure(failing?.node));
-  return gate.kind === "undecided" ? gate : calendarGate(context, revisionOf(context, run.revision).plan);
+  return gate.kind === "undecided" ? gate : calendarGate(context, revisionOf(context, run.revision).plan, task);
 }
 
 function closedForGood(why: Condition, state: Closed["state"] = "waiting"): Closed {
@@ -73,8 +76,13 @@ export function clusterPause({ upgrade, cluster, protections }: ClusterSettings)
   return documentFor(upgrade, cluster.name)?.spec.paused ? conditions.clusterPausedByRun(cluster.name) : undefined;
 }
 
-export function calendarGate(context: CalendarContext, plan?: Plan): Exclude<Gate, { kind: "undecided" }> {
-  const status = calendarAt(calendarFor(context, plan), context.now);
+/** Without a task, it is for the cluster's nodes as they were last seen, and the rollout's targets. */
+export function calendarGate(
+  context: CalendarContext,
+  plan?: Plan,
+  task?: VersionStep,
+): Exclude<Gate, { kind: "undecided" }> {
+  const status = calendarAt(calendarFor(context, plan, task), context.now);
   if (status.open) return { kind: "open", until: status.until };
   const { reason, message, opensAt, relievedAt } = status;
   const why =
@@ -84,11 +92,36 @@ export function calendarGate(context: CalendarContext, plan?: Plan): Exclude<Gat
   return { kind: "closed", state: "blocked", why, changesAt: relievedAt ?? opensAt };
 }
 
-/** A Cluster document in a run's files adds windows and freezes to the stored ones, and lifts none. */
-export function calendarFor({ upgrade, rollout, cluster, protections }: ClusterSettings, plan?: Plan): Calendar {
-  const stored = (protections?.cluster ?? cluster).spec;
-  const ofRun = documentFor(upgrade, cluster.name)?.spec;
+function stepsToTargets({ rollout, cluster: { inventory } }: ClusterSettings, plan: Plan | undefined): VersionStep[] {
+  const targets = (rollout?.plans ?? []).filter(({ name, distribution }) =>
+    distribution ? distribution === inventory?.distribution : name === (plan?.metadata.name ?? name),
+  );
+  const running = [...Object.keys(inventory?.kubelets ?? {}), ...(inventory?.oldest ? [inventory.oldest] : [])];
+  return targets.flatMap(({ version }) => running.map((from) => ({ from, version })));
+}
+
+/** A version that is unknown or unreadable may be of another minor. */
+function keepsMinor(settings: ClusterSettings, plan: Plan | undefined, task: VersionStep | undefined): boolean {
+  if (plan ? !plan.recipe && !isKubernetesUpgrade(plan) : settings.upgrade.resource.spec.os) return true;
+  const steps = task ? [task] : stepsToTargets(settings, plan);
+  const sameMinor = ({ from, version }: VersionStep): boolean => {
+    const [before, after] = [parseVersion(from), parseVersion(version)];
+    return before !== undefined && before.major === after?.major && before.minor === after.minor;
+  };
+  return steps.length > 0 && steps.every(sameMinor);
+}
+
+/** The Clusters and Calendars in a run's files add windows and freezes to the stored ones, and lift none. */
+export function calendarFor(context: CalendarContext, plan?: Plan, task?: VersionStep): ClusterCalendar {
+  const { upgrade, rollout, cluster, calendars, protections } = context;
+  const inFleet = protections?.cluster ?? cluster;
+  const stored = inFleet.spec;
+  const document = documentFor(upgrade, cluster.name);
+  const ofRun = document?.spec;
   const { timeZone } = stored;
+  const labels = [inFleet, { name: cluster.name, labels: document?.labels ?? cluster.labels }].map(labelsOf);
+  const binding = [...calendars, ...(upgrade.run?.calendars ?? [])];
+  const ofCalendars = calendarsSelecting(binding, labels, timeZone ?? ofRun?.timeZone);
   const ofFleet = (protections?.upgrades ?? []).map(({ resource: { metadata, spec } }) => ({
     owner: `applied Upgrade ${metadata.name}`,
     spec: { timeZone, freezes: spec.freezes },
@@ -97,7 +130,8 @@ export function calendarFor({ upgrade, rollout, cluster, protections }: ClusterS
     cluster: ofRun ? { ...ofRun, timeZone: ofRun.timeZone ?? timeZone } : stored,
     upgrade: upgrade.resource.spec,
     planWindow: plan?.spec.window,
-    others: ofRun ? [...ofFleet, { owner: "stored Cluster", spec: stored }] : ofFleet,
+    others: [...ofCalendars, ...ofFleet, ...(ofRun ? [{ owner: "stored Cluster", spec: stored }] : [])],
+    keepsMinor: keepsMinor(context, plan, task),
     ignoresFreezesAt: (rollout?.rollback ?? upgrade.run)?.ignoresFreezesAt,
     ignoresWindows: rollout?.rollback !== undefined,
   };

@@ -76,7 +76,7 @@ export async function startNodes(context: ReconcileContext, first: NodeTask): Pr
   const planned = first.concurrency ?? plan.spec.concurrency;
   if (active.length >= planned || active.some((task) => !inSameWave(task, first))) return { kind: "wait" };
 
-  const calendar = calendarGate(context, plan);
+  const calendar = calendarGate(context, plan, first);
   if (calendar.kind === "closed") return idleAtGate(context, calendar);
   if (isPlanOld(context)) return { kind: "plan" };
 
@@ -87,7 +87,11 @@ export async function startNodes(context: ReconcileContext, first: NodeTask): Pr
   if (free <= 0) return { kind: "wait" };
 
   const wave = context.next.filter((task) => inSameWave(task, first) && !active.some(({ node }) => node === task.node));
-  const chosen = await chooseNodes(context, plan, wave.slice(0, clusterRollout.slot ? free : 1));
+  // A freeze of minors binds only some nodes of a wave, if their versions differ.
+  const candidates = wave
+    .slice(0, clusterRollout.slot ? free : 1)
+    .filter((task) => task.from === first.from || calendarGate(context, plan, task).kind === "open");
+  const chosen = await chooseNodes(context, plan, candidates);
   if (!Array.isArray(chosen)) return chosen;
 
   // While the next node has to wait for one in progress, every reconcile gets this far. So stop before more is read.

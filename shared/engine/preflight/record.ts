@@ -32,8 +32,10 @@ function upcomingDigest({ upcoming }: PreflightContext): string {
 /** Hours before its window, a cluster's state says little. It is planned again when it gets its slot. */
 function mayStart(context: PreflightContext): boolean {
   if (context.clusterRollout.slot) return true;
-  const first = context.upcoming[0]?.revision.plan;
-  return clusterGate(context).kind !== "closed" && calendarGate(context, first).kind === "open";
+  const [first] = context.upcoming;
+  return (
+    clusterGate(context).kind !== "closed" && calendarGate(context, first?.revision.plan, first?.task).kind === "open"
+  );
 }
 
 export function isPreflightDue(context: PreflightContext): boolean {

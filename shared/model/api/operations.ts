@@ -274,9 +274,9 @@ const TABLE = {
     output: receipt,
   },
   delete: {
-    ...route("admin", "DELETE", "/v1/{kind}/{name}", "Remove a Cluster, a Plan, an Upgrade or a Secret"),
+    ...route("admin", "DELETE", "/v1/{kind}/{name}", "Remove a Cluster, a Calendar, a Plan, an Upgrade or a Secret"),
     input: z.strictObject({
-      kind: z.enum(["clusters", "plans", "upgrades", "secrets"]),
+      kind: z.enum(["clusters", "calendars", "plans", "upgrades", "secrets"]),
       name,
       reason: note.optional(),
     }),

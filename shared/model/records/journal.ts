@@ -9,6 +9,8 @@ export const journalSchema = z.object({
   by: z.string(),
   /** Every Upgrade is suspended, then the resources are stored, and then the Upgrades resume. */
   step: z.enum(["hold", "store", "release"]),
+  /** It changes a Calendar, which every Upgrade is told of at the end. */
+  calendars: z.boolean().optional(),
   /** Its parts cannot be decrypted, so only some of its resources may be stored. */
   lost: z.boolean().optional(),
   due: z.number(),

@@ -158,6 +158,8 @@ export const rolloutSchema = z.object({
   enrolling: z.object({ after: z.string().optional() }).optional(),
   /** Assignment has met clusters that an edit affects. They are woken once it has ended. */
   edited: z.boolean().optional(),
+  /** The Upgrade's `calendarChange` that its clusters were last woken for. */
+  calendarChange: z.string().optional(),
   checking: checkRequestSchema.optional(),
   /** Those that are not done yet, newest first. */
   commands: z.array(bulkCommandSchema).optional(),

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { calendarSchema } from "../calendar.ts";
 import { clusterSpecSchema } from "../cluster.ts";
 import { distributionSchema } from "../distributions.ts";
 import { conditionSchema } from "../reasons.ts";
@@ -35,6 +36,8 @@ const runSchema = z.object({
   documents: z
     .record(z.string(), z.object({ labels: z.record(z.string(), z.string()).optional(), spec: clusterSpecSchema }))
     .optional(),
+  /** Its Calendars, which likewise add to the stored ones. */
+  calendars: z.array(calendarSchema).optional(),
   /** `--ignore Frozen` lifts the freezes that were in force when it was given, and no later one. */
   ignoresFreezesAt: z.number().optional(),
 });
@@ -63,6 +66,11 @@ export const upgradeRecordSchema = z.object({
   pauseAll: pauseSchema.optional(),
   /** A large apply is being stored. Until all of it is, nothing starts and no target is chosen. */
   applying: z.boolean().optional(),
+  /**
+   * The id of the last change to a Calendar. Writing it here makes that change void the cordons that were decided
+   * before it, as a pause does, and lets a process keep the Calendars for as long as this record is the same.
+   */
+  calendarChange: z.string().optional(),
   /** It came from a backup, whose targets may be behind its nodes. */
   restored: restoredSchema.optional(),
   /** The record stays, so that nodes in progress can finish and their cordons can be explained. */

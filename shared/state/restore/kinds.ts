@@ -6,6 +6,7 @@ import type { RecordType } from "../table.ts";
 const RECORD_TYPES = {
   settings: kinds.SETTINGS,
   plan: kinds.PLAN,
+  calendar: kinds.CALENDAR,
   revision: kinds.REVISION,
   secret: kinds.SECRET,
   channel: kinds.CHANNEL,

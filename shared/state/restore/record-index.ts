@@ -193,6 +193,7 @@ export function prepareForRestore(entry: BackupRecord, index: RecordIndex, now: 
     case "task":
       return keepsTask(record, index) ? entry : undefined;
     case "plan":
+    case "calendar":
     case "revision":
     case "secret":
     case "url":
