@@ -10,7 +10,7 @@ import type { Resource } from "../shared/model/resource.ts";
 import type { Upgrade } from "../shared/model/upgrade.ts";
 import { nearest } from "../shared/text/suggest.ts";
 import { quoted } from "../shared/text/wording.ts";
-import { type FileFlags, type ReadResources, readResources } from "./input/read-resources.ts";
+import { type FileFlags, namesFiles, type ReadResources, readResources } from "./input/read-resources.ts";
 import { clusterNameOf, loadContexts } from "./kubeconfig/load-contexts.ts";
 import { warn } from "./output/print.ts";
 
@@ -69,7 +69,7 @@ export interface RunInput {
   ignore: Ignorable[] | undefined;
 }
 
-const NO_FILES: ReadResources = { resources: [], warnings: [], locate: () => undefined };
+const NO_FILES: ReadResources = { resources: [], warnings: [], leftOut: [], locate: () => undefined };
 
 /** Adds the file and line to the API's errors about resources. */
 export async function withLocations<T>({ locate }: ReadResources, call: Promise<T>): Promise<T> {
@@ -107,12 +107,13 @@ function parseIgnorable(given: string): Ignorable {
 }
 
 /** Turns the flags of `run` and `plan` into the resources to apply. */
-export async function readRunInput({ file, set, to, ignore: reasons }: RunInputFlags): Promise<RunInput> {
+export async function readRunInput(flags: RunInputFlags): Promise<RunInput> {
+  const { to, ignore: reasons } = flags;
   const ignore = reasons.length > 0 ? reasons.map(parseIgnorable) : undefined;
-  if (file.length === 0 && to === undefined) {
-    throw new UserError("nothing to install was named; give --to VERSION, --to CHANNEL, or -f FILE");
+  if (!namesFiles(flags) && to === undefined) {
+    throw new UserError("nothing to install was named; give --to VERSION, --to CHANNEL, -f FILE or -k FOLDER");
   }
-  const input = file.length === 0 ? NO_FILES : await readResources({ files: file, set });
+  const input = namesFiles(flags) ? await readResources(flags) : NO_FILES;
   warn(...input.warnings);
   return { input, ignore, resources: to === undefined ? withUpgrade(input.resources) : applyToFlag(to, input) };
 }

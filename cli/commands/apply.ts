@@ -4,7 +4,7 @@ import { withLocations } from "../run-input.ts";
 import { type PipelineFlags, warnIfIdle, withSession } from "../session.ts";
 
 export async function apply(options: PipelineFlags & FileFlags): Promise<void> {
-  const input = await readResources({ files: options.file, set: options.set });
+  const input = await readResources(options);
   warn(...input.warnings);
   return withSession(options, "create", async (session) => {
     const applied = await withLocations(input, session.api.apply({ resources: input.resources }));

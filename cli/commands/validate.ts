@@ -25,8 +25,8 @@ function dateWarnings({ resources, locate }: ReadResources): string[] {
   );
 }
 
-export async function validate({ file, set, output }: FileFlags & { output?: Format }): Promise<void> {
-  const input = await readResources({ files: file, set });
+export async function validate({ output, ...flags }: FileFlags & { output?: Format }): Promise<void> {
+  const input = await readResources(flags);
   warn(...input.warnings, ...missingPlanWarnings(input), ...dateWarnings(input));
   if (output) {
     const { redactResource } = await import("../../shared/secrets/urls.ts");

@@ -52,6 +52,8 @@ export class Findings {
   readonly #problems: string[] = [];
   readonly #warnings: string[] = [];
   #unlistedWarnings = 0;
+  /** The warnings about what was not read, and is or may be a resource. */
+  readonly leftOut: string[] = [];
 
   problem(location: string, message: string): void {
     this.#problems.push(`${location}: ${message}`);
@@ -61,6 +63,11 @@ export class Findings {
   warn(location: string, message: string): void {
     if (this.#warnings.length < MAX_WARNINGS) this.#warnings.push(`${location}: ${message}`);
     else this.#unlistedWarnings++;
+  }
+
+  leaveOut(location: string, message: string): void {
+    this.warn(location, message);
+    this.leftOut.push(`${location}: ${message}`);
   }
 
   /** Records an `Unreadable` as a problem, and rethrows any other error. */

@@ -22,7 +22,9 @@ interface Kind {
 }
 
 type DocumentType =
-  ({ is: "resource" } & Kind) | { is: "list"; items: Tree[] } | { is: "skipped" | "wrong"; message: string };
+  | ({ is: "resource" } & Kind)
+  | { is: "list"; items: Tree[] }
+  | { is: "skipped" | "encrypted" | "wrong"; message: string };
 
 export const KINDS: Kind[] = [
   {
@@ -80,7 +82,16 @@ export function classify(tree: Tree): DocumentType {
   const title = `${kind ?? "a document"}${name === undefined ? "" : ` ${quoted(name)}`}`;
   if (getField(tree, "sops")?.type === "map") {
     const what = title.includes("ENC[") ? "a document" : title;
-    return { is: "skipped", message: `skipped ${what}, which is still encrypted by SOPS; pipe sops --decrypt to -f -` };
+    // SOPS leaves the kind readable only if it is told to.
+    const isOurs =
+      kind === undefined ||
+      kind.startsWith("ENC[") ||
+      kind.endsWith("List") ||
+      KINDS.some((known) => known.kind === kind);
+    return {
+      is: isOurs ? "encrypted" : "skipped",
+      message: `skipped ${what}, which is still encrypted by SOPS; pipe sops --decrypt to -f -`,
+    };
   }
   const items = getField(tree, "items");
   // `get` and `validate` print their items under no kind.

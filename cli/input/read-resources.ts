@@ -6,15 +6,23 @@ import { Findings, Unreadable } from "./findings.ts";
 import { classify, type FileContext, parseResource } from "./parse-resource.ts";
 import { parseVariables } from "./placeholders.ts";
 import { isKustomization, reportUnreadResources, skipOtherToolsFile, type UnreadPath } from "./skipped-files.ts";
-import { listSources } from "./sources.ts";
+import { listSources, type PathFlags } from "./sources.ts";
 import { lineOf, parseTrees, type Tree } from "./tree.ts";
 
-export type FileFlags = { file: string[]; set: string[] };
+export interface FileFlags extends PathFlags {
+  set: string[];
+}
+
+export function namesFiles({ file, kustomize = [] }: PathFlags): boolean {
+  return file.length + kustomize.length > 0;
+}
 
 export interface ReadResources {
   resources: Resource[];
   /** Each starts with its `file:line`. Control characters are not yet removed. */
   warnings: string[];
+  /** Those of the warnings that tell of something unread which is, or may be, a resource: it is not absent. */
+  leftOut: string[];
   /** `file:line` of a resource, or of a field in it. A Secret's name may be `namespace/name`. */
   locate(kind: string, name: string, path?: FieldPath): string | undefined;
 }
@@ -57,6 +65,8 @@ async function addResources(tree: Tree, found: Map<string, LocatedResource>, con
       return;
     case "skipped":
       return findings.warn(`${file}:${tree.line}`, type.message);
+    case "encrypted":
+      return findings.leaveOut(`${file}:${tree.line}`, type.message);
     case "wrong":
       return findings.problem(`${file}:${tree.line}`, type.message);
     case "resource": {
@@ -77,12 +87,17 @@ async function reportInvalidChecks({ resource, file, tree }: LocatedResource, fi
   }
 }
 
-/** Reads what `-f` and `--set` name. Throws one `UserError` that lists the problems, a line each. */
-export async function readResources({ files, set }: { files: string[]; set: string[] }): Promise<ReadResources> {
-  if (files.length === 0) throw new UserError("no file was named; give -f FILE, -f FOLDER, or -f - for standard input");
-  const variables = parseVariables(set);
+/** Reads what `-f`, `-R`, `-k` and `--set` name. Throws one `UserError` that lists the problems, a line each. */
+export async function readResources(flags: FileFlags): Promise<ReadResources> {
+  if (!namesFiles(flags)) {
+    throw new UserError("no file was named; give -f FILE, -f FOLDER, -f - for standard input, or -k FOLDER");
+  }
+  if (flags.recursive && flags.file.length === 0) {
+    throw new UserError("-R is for the folders of -f, and a kustomization lists its own subfolders; leave out -R");
+  }
+  const variables = parseVariables(flags.set);
   const findings = new Findings();
-  const { sources, subfolders } = listSources(files, findings);
+  const { sources, subfolders } = await listSources(flags, findings);
   const names = sources.map(({ name }) => name);
   const found = new Map<string, LocatedResource>();
   const unreadPaths: UnreadPath[] = [];
@@ -113,15 +128,23 @@ export async function readResources({ files, set }: { files: string[]; set: stri
   await reportUnreadResources(unreadPaths, { files: names, hasUpgrade }, findings);
 
   for (const next of all) await reportInvalidChecks(next, findings);
+  const built = new Set(sources.filter(({ origin }) => origin === "built").map(({ name }) => name));
+  if (built.size > 0) {
+    const { findRenamedSecrets } = await import("./renamed-secrets.ts");
+    for (const { user, message } of findRenamedSecrets(all, built)) {
+      findings.problem(`${user.file}:${user.tree.line}`, `${keyOf(user.resource)} ${message}`);
+    }
+  }
 
   const warnings = findings.finish();
   if (found.size === 0) {
-    const given = files.map((file) => (file === "-" ? "stdin" : file)).join(", ");
+    const given = [...flags.file, ...(flags.kustomize ?? [])].map((file) => (file === "-" ? "stdin" : file)).join(", ");
     findings.fail(`${given}: no resources found; fleetroll reads Plans, Secrets, Clusters, Calendars and Upgrades`);
   }
   return {
     resources: all.map(({ resource }) => resource),
     warnings,
+    leftOut: findings.leftOut,
     locate(kind, name, path = []): string | undefined {
       const match =
         found.get(`${kind} ${name}`) ??

@@ -1,25 +1,26 @@
-import { realpathSync, statSync } from "node:fs";
+import { lstatSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { errorCode } from "../../shared/errors.ts";
 import { isDnsSubdomain } from "../../shared/model/names.ts";
 import { listOf } from "../../shared/text/wording.ts";
 import { type Findings, Unreadable } from "./findings.ts";
-import { classify } from "./parse-resource.ts";
+import { classify, KINDS } from "./parse-resource.ts";
 import { listFolder, readTextFile, type Source } from "./sources.ts";
 import { getField, getText, parseTrees, type Tree } from "./tree.ts";
 
-// `-f FOLDER` reads neither subfolders nor the files of kustomize and Rancher Fleet. This tells the user what that
+// `-f FOLDER` reads neither subfolders, without `-R`, nor the files of kustomize and Rancher Fleet. This tells the user what that
 // leaves out, and refuses the cases in which the result would not be what they meant.
 
 /** `-f .` may name a whole repository. */
 const MAX_ENTRIES = 2000;
-const OWN_KIND = /\bkind["']?\s*:\s*["']?(Plan|Secret|Cluster|Upgrade)\b/;
+const KIND_NAMES = KINDS.map(({ kind }) => kind).join("|");
+const OWN_KIND = new RegExp(`\\bkind["']?\\s*:\\s*["']?(?:(${KIND_NAMES})\\b|ENC\\[)`);
 
 /** A subfolder, or what a kustomization lists. */
 export interface UnreadPath {
   path: string;
-  /** The command that builds the kustomization which lists it. */
-  build?: string;
+  /** The folder of the kustomization that lists it. */
+  kustomization?: string;
 }
 
 interface UnreadResource {
@@ -46,6 +47,7 @@ function readIfFile(file: string): Promise<string | undefined> {
 function resourcesInTree(tree: Tree, file: string): UnreadResource[] {
   const type = classify(tree);
   if (type.is === "list") return type.items.flatMap((item) => resourcesInTree(item, file));
+  if (type.is === "encrypted") return [{ kind: "", title: "an encrypted document", file }];
   if (type.is !== "resource") return [];
   const name = getText(getField(tree, "metadata"), "name") ?? "";
   return [{ kind: type.kind, title: isDnsSubdomain(name) ? `${type.kind} ${name}` : type.kind, file }];
@@ -65,7 +67,7 @@ async function search(start: string, seen: Set<string>): Promise<{ unread: Unrea
   for (const [index, path] of waiting.entries()) {
     if (index === MAX_ENTRIES) return { unread, complete: false };
     const real = await ignoreUnreadable(() => realpathSync(path));
-    if (real === undefined || seen.has(real) || basename(path) === "node_modules") continue;
+    if (real === undefined || seen.has(real)) continue;
     seen.add(real);
     if (statSync(real).isDirectory()) {
       const entries = await ignoreUnreadable(() => listFolder(path));
@@ -74,6 +76,12 @@ async function search(start: string, seen: Set<string>): Promise<{ unread: Unrea
     } else unread.push(...(await resourcesInFile(path)));
   }
   return { unread, complete };
+}
+
+function explainUnread({ path, kustomization }: UnreadPath): string {
+  if (kustomization) return `-f does not follow a kustomization's resources; give -k ${kustomization} instead`;
+  if (lstatSync(path).isSymbolicLink()) return `a link to a folder is not followed; add -R -f ${path}`;
+  return "a subfolder is not read; add -R";
 }
 
 /**
@@ -88,31 +96,30 @@ export async function reportUnreadResources(
   if (unreadPaths.length === 0) return;
   const seen = new Set<string>();
   for (const file of read.files) seen.add((await ignoreUnreadable(() => realpathSync(file))) ?? resolve(file));
-  for (const { path, build } of unreadPaths) {
+  for (const unreadPath of unreadPaths) {
+    const { path } = unreadPath;
     const { unread, complete } = await search(path, seen);
     const upgrades = unread.filter(({ kind }) => kind === "Upgrade");
     const listed = [...new Set([...upgrades, ...unread])];
-    const [first] = listed;
-    if (!first) {
-      if (!complete) findings.warn(path, "skipped this subfolder; give it its own -f to read it");
+    if (listed.length === 0) {
+      if (!complete) findings.leaveOut(path, `skipped this folder, because ${explainUnread(unreadPath)}`);
       continue;
     }
     const what = listOf(listed.map(({ title, file }) => (file === path ? title : `${title} in ${file}`)));
-    const cause = build ? "a kustomization's resources are not followed" : "a subfolder is not read";
-    const remedy = build ? `pipe ${build} to -f -` : `add -f ${dirname(first.file)}`;
-    const message = `left out ${what}, because ${cause}; ${remedy}`;
-    if (read.hasUpgrade || upgrades.length === 0) findings.warn(path, message);
+    const message = `left out ${what}, because ${explainUnread(unreadPath)}`;
+    if (read.hasUpgrade || upgrades.length === 0) findings.leaveOut(path, message);
     else findings.problem(path, `${message}, or name only the files to read, each with its own -f`);
   }
 }
 
 const FLEET = /^fleet\.ya?ml$/;
 /** With one of these, a document is a resource or a piece of one. */
-const RESOURCE_FIELDS = ["apiVersion", "kind", "metadata", "spec", "items"];
+const RESOURCE_FIELDS = ["apiVersion", "kind", "metadata", "spec", "items", "sops"];
 const FLEET_CHANGES = ["helm", "kustomize", "yaml", "targets", "targetCustomizations", "overrideTargets"];
 const LISTS = ["resources", "bases"];
+const GENERATORS = ["secretGenerator", "generators", "helmCharts"];
 const PATCHES = ["patches", "patchesStrategicMerge", "patchesJson6902", "replacements", "transformers"];
-const TARGETED_KINDS = /\b(Plan|Secret|Cluster|Upgrade)\b|\*/;
+const TARGETED_KINDS = new RegExp(`\\b(${KIND_NAMES})\\b|\\*`);
 
 export function isKustomization(file: string): boolean {
   return /^(kustomization\.ya?ml|Kustomization)$/.test(basename(file));
@@ -145,7 +152,7 @@ async function checkKustomization(
   read: string[],
   findings: Findings,
 ): Promise<UnreadPath[]> {
-  const build = `kubectl kustomize ${dirname(file)}`;
+  const folder = dirname(file);
   const changing = getList(tree, "components").length > 0 ? ["components"] : [];
   for (const key of PATCHES) {
     const verdicts = await Promise.all(getList(tree, key).map((entry) => mayChangeResources(entry, file)));
@@ -157,22 +164,25 @@ async function checkKustomization(
   const paths = listed.map((path) => resolveFrom(file, path));
   const location = `${file}:${tree.line}`;
   if (changing.length > 0) {
-    const remedy = `pipe ${build} to -f -, or name the files to read as they are, each with its own -f`;
+    const remedy = `give -k ${folder} instead, or name the files to read as they are, each with its own -f`;
     findings.problem(location, `this Kustomization's ${changing.join(" and ")} would not be applied; ${remedy}`);
     return [];
   }
   const unapplied = keys.filter((key) => ![...RESOURCE_FIELDS, ...LISTS].includes(key));
   const known = new Set([file, ...paths].map((path) => resolve(path)));
   const unlisted = read.filter((path) => dirname(path) === dirname(file) && !known.has(resolve(path)));
+  const listsUrls = listed.some((path) => /^[\w.-]+(:\/\/|@)|^github\.com\//.test(path));
   const differences = [
     ...(unapplied.length > 0 ? [`, with its ${listOf(unapplied)}`] : []),
-    ...(listed.some((path) => /^[\w.-]+(:\/\/|@)|^github\.com\//.test(path)) ? [", and what it lists by URL"] : []),
+    ...(listsUrls ? [", and what it lists by URL"] : []),
     ...(unlisted.length > 0
       ? [`, and read ${listOf(unlisted.map((path) => basename(path)))}, which it does not list`]
       : []),
   ];
-  findings.warn(location, `skipped a Kustomization${differences.join("")}; to have it built, pipe ${build} to -f -`);
-  return paths.map((path) => ({ path, build }));
+  const message = `skipped a Kustomization${differences.join("")}; to have it built, give -k ${folder} instead`;
+  if (listsUrls || keys.some((key) => GENERATORS.includes(key))) findings.leaveOut(location, message);
+  else findings.warn(location, message);
+  return paths.map((path) => ({ path, kustomization: folder }));
 }
 
 /**
@@ -181,15 +191,15 @@ async function checkKustomization(
  */
 export async function skipOtherToolsFile(
   tree: Tree,
-  { name: file, named }: Source,
+  { name: file, origin }: Source,
   read: string[],
   findings: Findings,
 ): Promise<UnreadPath[] | undefined> {
-  if (tree.type !== "map") return undefined;
+  if (tree.type !== "map" || origin === "built") return undefined;
   const keys = [...tree.fields.keys()];
   // Flux has a kind of the same name, which is a resource with a spec.
   if (isKustomization(file) && !keys.includes("spec")) return checkKustomization(tree, keys, file, read, findings);
-  if (named || keys.some((key) => RESOURCE_FIELDS.includes(key))) return undefined;
+  if (origin === "named" || keys.some((key) => RESOURCE_FIELDS.includes(key))) return undefined;
   const changes = keys.filter((key) => FLEET_CHANGES.includes(key));
   const unapplied = changes.length > 0 ? `; the files beside it are read without its ${changes.join(" and ")}` : "";
   findings.warn(

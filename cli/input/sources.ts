@@ -1,5 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import { closeSync, existsSync, openSync, readdirSync, readSync, statSync } from "node:fs";
+import { closeSync, existsSync, lstatSync, openSync, readdirSync, readSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { errorCode, messageOf } from "../../shared/errors.ts";
 import { readAtMost, TooLarge } from "../../shared/http/body.ts";
@@ -9,8 +9,8 @@ import { type Findings, LimitExceeded, Unreadable } from "./findings.ts";
 export interface Source {
   /** For messages. */
   name: string;
-  /** False for a file that was only found in a folder. */
-  named: boolean;
+  /** Named by `-f`, found in a folder, or built for `-k`. */
+  origin: "named" | "found" | "built";
   read(): Promise<string>;
 }
 
@@ -24,6 +24,7 @@ const CHUNK_BYTES = 256 * 1024;
 const FILE_FAULTS: Record<string, string> = {
   ENOENT: "there is no such file or folder",
   ENOTDIR: "there is no such file or folder",
+  ELOOP: "is a symbolic link that leads in a circle; remove it",
   EACCES: "permission to read it was denied",
 };
 
@@ -64,13 +65,20 @@ export function readTextFile(path: string): Promise<string> {
   return collectText(readChunks(path));
 }
 
-/** Skips hidden files, which are other tools' settings, such as `.sops.yaml`. */
+/** False for a link that leads nowhere, or in a circle. */
+function isFolder(path: string): boolean {
+  return existsSync(path) && statSync(path).isDirectory();
+}
+
+/** Skips what is hidden, which belongs to other tools, such as `.sops.yaml`, `.git` and `.github`. */
 export function listFolder(folder: string): Entries {
-  const names = translateErrors(() => readdirSync(folder)).filter((name) => !name.startsWith("."));
+  const names = translateErrors(() => readdirSync(folder)).filter(
+    (name) => !name.startsWith(".") && name !== "node_modules",
+  );
   const entries: Entries = { files: [], folders: [] };
   for (const name of names.sort()) {
     const path = join(folder, name);
-    if (translateErrors(() => statSync(path, { throwIfNoEntry: false }))?.isDirectory()) entries.folders.push(path);
+    if (isFolder(path)) entries.folders.push(path);
     else if (/\.(ya?ml|json)$/i.test(name) || name === "Kustomization") entries.files.push(path);
   }
   return entries;
@@ -81,29 +89,71 @@ function splitAtCommas(argument: string): string[] {
   return URL_START.test(argument) || existsSync(argument) ? [argument] : argument.split(",");
 }
 
-/** What the `-f` arguments name, each file once. Like kubectl, this does not go into subfolders. */
-export function listSources(files: string[], findings: Findings): { sources: Source[]; subfolders: string[] } {
+/** Like kubectl, this follows no link to a folder, which could lead in a circle or to another environment's files. */
+function listFiles(folder: string, recursive: boolean, findings: Findings): Entries {
+  const found: Entries = { files: [], folders: [] };
+  const waiting = [folder];
+  for (const next of waiting) {
+    try {
+      const { files, folders } = listFolder(next);
+      found.files.push(...files);
+      for (const path of folders) (recursive && !lstatSync(path).isSymbolicLink() ? waiting : found.folders).push(path);
+    } catch (error) {
+      findings.addError(next, error);
+    }
+  }
+  return found;
+}
+
+async function buildSource(folder: string): Promise<Source> {
+  if (!translateErrors(() => statSync(folder)).isDirectory()) {
+    throw new Unreadable("is a file, and -k takes the folder that has the kustomization.yaml");
+  }
+  const { command, text } = await (await import("./kustomize.ts")).buildKustomization(folder);
+  // Lines in messages are those of this command's output.
+  return { name: command, origin: "built", read: async () => text };
+}
+
+export interface PathFlags {
+  file: string[];
+  kustomize?: string[];
+  recursive?: boolean;
+}
+
+/** What `-f` and `-k` name, each once, and the subfolders that are not read. */
+export async function listSources(
+  { file: files, kustomize = [], recursive = false }: PathFlags,
+  findings: Findings,
+): Promise<{ sources: Source[]; subfolders: string[] }> {
   const sources = new Map<string, Source>();
   const subfolders: string[] = [];
-  function add(path: string, named: boolean): void {
-    if (sources.get(resolve(path))?.named) return;
-    sources.set(resolve(path), { name: path, named, read: () => readTextFile(path) });
+  function add(path: string, origin: Source["origin"]): void {
+    if (sources.get(resolve(path))?.origin === "named") return;
+    sources.set(resolve(path), { name: path, origin, read: () => readTextFile(path) });
   }
   for (const file of files.flatMap(splitAtCommas)) {
     if (file === "-") {
-      sources.set(file, { name: "stdin", named: true, read: (): Promise<string> => collectText(process.stdin) });
+      sources.set(file, { name: "stdin", origin: "named", read: (): Promise<string> => collectText(process.stdin) });
     } else if (URL_START.test(file)) {
       findings.problem("-f", "takes files and folders, not URLs; download it, or pipe it to -f -");
     } else {
       try {
         if (translateErrors(() => statSync(file)).isDirectory()) {
-          const entries = listFolder(file);
-          for (const path of entries.files) add(path, false);
+          const entries = listFiles(file, recursive, findings);
+          for (const path of entries.files) add(path, "found");
           subfolders.push(...entries.folders);
-        } else add(file, true);
+        } else add(file, "named");
       } catch (error) {
         findings.addError(file, error);
       }
+    }
+  }
+  for (const folder of kustomize) {
+    try {
+      if (URL_START.test(folder)) findings.problem("-k", "takes a folder, not a URL; clone the repository first");
+      else sources.set(resolve(folder), await buildSource(folder));
+    } catch (error) {
+      findings.addError(folder, error);
     }
   }
   return { sources: [...sources.values()], subfolders };

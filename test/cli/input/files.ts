@@ -53,7 +53,7 @@ export function fileOf(content) {
 }
 
 export function read(content, set = []) {
-  return readResources({ files: [fileOf(content)], set });
+  return readResources({ file: [fileOf(content)], set });
 }
 
 export async function first(content, set = []) {

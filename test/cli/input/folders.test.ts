@@ -7,7 +7,7 @@ import { edited, folderOf, PLAN, SECRET, UPGRADE } from "./files.ts";
 /** What reading those paths of such a folder comes to, with DIR for the folder. */
 async function outcome(files, paths = ["."], folder = folderOf(files)) {
   const short = (text) => text.replaceAll(folder, "DIR");
-  return readResources({ files: paths.map((path) => join(folder, path)), set: [] }).then(
+  return readResources({ file: paths.map((path) => join(folder, path)), set: [] }).then(
     ({ resources, warnings }) => ({ kinds: resources.map(({ kind }) => kind), warnings: warnings.map(short) }),
     (error) => ({ refused: short(error.message) }),
   );
@@ -46,9 +46,7 @@ describe("a subfolder", () => {
 
   test("that holds the only Upgrade is refused, with the flag that reads it", async () => {
     const { refused } = await outcome(files);
-    expect(refused).toMatch(
-      /^DIR\/envs: left out Upgrade nightly in DIR\/envs\/prod\/up.yaml, .* add -f DIR\/envs\/prod,/,
-    );
+    expect(refused).toMatch(/^DIR\/envs: left out Upgrade nightly in DIR\/envs\/prod\/up.yaml, .* add -R,/);
     expect(await outcome(files, [".", "envs/prod"])).toEqual({ kinds: ["Plan", "Upgrade"], warnings: [] });
     expect(await outcome(files, ["plan.yaml"])).toEqual({ kinds: ["Plan"], warnings: [] });
   });
@@ -80,14 +78,14 @@ describe("a kustomization", () => {
     ["components", "components: [../newer]"],
   ])("is refused if its %s may change a Plan: %s", async (field, text) => {
     expect((await kustomized(text, { "patches/version.yaml": patch })).refused).toContain(
-      `DIR/kustomization.yaml:1: this Kustomization's ${field} would not be applied; pipe kubectl kustomize DIR to -f -`,
+      `DIR/kustomization.yaml:1: this Kustomization's ${field} would not be applied; give -k DIR instead`,
     );
   });
 
   test("is named before the Plan that lacks what it would add", async () => {
     const bare = { "a.yaml": edited("  version: v1.33.5+rke2r1\n", "") };
     const { refused } = await kustomized("patches: [{target: {kind: Plan}, patch: '[]'}]", bare);
-    expect(refused.split("\n")).toEqual([containing("kubectl kustomize DIR"), containing("names no target")]);
+    expect(refused.split("\n")).toEqual([containing("-k DIR"), containing("names no target")]);
   });
 
   test("is skipped if it patches only other kinds, with what it would have done", async () => {
@@ -104,14 +102,12 @@ describe("a kustomization", () => {
       "prod/a.yaml": PLAN,
       "base/up.yaml": UPGRADE,
     };
-    expect((await outcome(files, ["prod"])).refused).toMatch(
-      /left out Upgrade nightly .* kubectl kustomize DIR\/prod /,
-    );
+    expect((await outcome(files, ["prod"])).refused).toMatch(/left out Upgrade nightly .* -k DIR\/prod /);
   });
 });
 
 test("-f takes several paths with commas between them, and a name that has one", async () => {
   const folder = folderOf({ "a,b.yaml": PLAN, "c.yaml": UPGRADE, "d.yaml": SECRET });
   const files = [join(folder, "a,b.yaml"), `${join(folder, "c.yaml")},${join(folder, "d.yaml")}`];
-  expect((await readResources({ files, set: [] })).resources).toHaveLength(3);
+  expect((await readResources({ file: files, set: [] })).resources).toHaveLength(3);
 });

@@ -58,7 +58,7 @@ test("a folder gives its YAML and JSON files in order, each once, and says what 
     "old/b.yaml": PLAN,
     "docs/notes.md": "",
   });
-  const { resources, warnings, locate } = await readResources({ files: [folder, join(folder, "b.yml")], set: [] });
+  const { resources, warnings, locate } = await readResources({ file: [folder, join(folder, "b.yml")], set: [] });
   expect(resources.map(({ kind }) => kind)).toEqual(["Cluster", "Plan"]);
   expect(warnings).toEqual([
     expect.stringContaining("Kustomization, and read a.json, which it does not list"),
@@ -83,12 +83,12 @@ test("a date that kustomize has rewritten is named with its line", async () => {
 
 test("- is standard input", async () => {
   vi.spyOn(process, "stdin", "get").mockReturnValue(Readable.from([Buffer.from(PLAN)]));
-  expect((await readResources({ files: ["-"], set: [] })).locate("Plan", "agents")).toBe("stdin:1");
+  expect((await readResources({ file: ["-"], set: [] })).locate("Plan", "agents")).toBe("stdin:1");
 });
 
 test("a file that is not there is named", async () => {
   const files = [join(folderOf({}), "gone.yaml")];
-  await expect(readResources({ files, set: [] })).rejects.toThrow("gone.yaml: there is no such file or folder");
+  await expect(readResources({ file: files, set: [] })).rejects.toThrow("gone.yaml: there is no such file or folder");
 });
 
 test("text for a terminal loses its escape sequences, and shows its control characters", () => {

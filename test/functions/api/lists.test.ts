@@ -132,7 +132,7 @@ describe("what get prints", () => {
       cluster("edge", { timeZone: "Asia/Tokyo", windows: [{ start: "22:00", duration: "6h" }], freezes }),
     ]);
     const file = newCli().write("clusters.yaml", stringify({ items: (await home.api.listClusters({})).items }));
-    const { resources } = await readResources({ files: [file], set: [] });
+    const { resources } = await readResources({ file: [file], set: [] });
     expect((await home.api.apply({ resources })).items.map(({ result }) => result)).toEqual(["unchanged", "unchanged"]);
   });
 

@@ -9,7 +9,7 @@ import { nodesOf } from "../../support/sandbox-history.ts";
 
 async function example(name: string) {
   const file = fileURLToPath(new URL(`../../../examples/${name}.yaml`, import.meta.url));
-  return (await readResources({ files: [file], set: [] })).resources;
+  return (await readResources({ file: [file], set: [] })).resources;
 }
 
 const CEPH = { apiVersion: "ceph.rook.io/v1", kind: "CephCluster" };

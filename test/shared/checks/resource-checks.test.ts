@@ -94,7 +94,7 @@ it.each([
   ["rook-ceph", "ceph", { ceph: { health: "HEALTH_ERR" } }, "fail"],
 ])("examples/%s.yaml: %s on %j is a %s", async (example, name, status, expected) => {
   const file = fileURLToPath(new URL(`../../../examples/${example}.yaml`, import.meta.url));
-  const { resources } = await readResources({ files: [file], set: [] });
+  const { resources } = await readResources({ file: [file], set: [] });
   const { resource } = resources.flatMap(({ spec }) => spec.checks ?? []).find((check) => check.name === name);
   expect((await clusterWith([status], resource).ask(resource.expression)).result).toBe(expected);
 });

@@ -21,7 +21,7 @@ it("any damage to a file is read, or refused with the file's name", async () => 
   await fc.assert(
     fc.asyncProperty(texts, async (text) => {
       writeFileSync(file, text);
-      const outcome = await readResources({ files: [file], set: ["A=1"] }).catch((error) => error);
+      const outcome = await readResources({ file: [file], set: ["A=1"] }).catch((error) => error);
       verdicts.add(outcome instanceof Error);
       if (!(outcome instanceof Error)) return;
       if (!(outcome instanceof UserError)) throw outcome;
