@@ -5,7 +5,17 @@ import { plainText } from "./output/print.ts";
 
 // Every command, argument and flag. A command's code is imported only when it runs, so that each starts quickly.
 
-export const LISTABLE_KINDS = ["clusters", "plans", "upgrades", "rollouts", "nodes", "events", "dead-letters"] as const;
+export const LISTABLE_KINDS = [
+  "clusters",
+  "calendars",
+  "plans",
+  "secrets",
+  "upgrades",
+  "rollouts",
+  "nodes",
+  "events",
+  "dead-letters",
+] as const;
 export const DELETABLE_KINDS = ["cluster", "calendar", "plan", "upgrade", "secret"] as const;
 export const SHELLS = ["bash", "zsh", "fish"] as const;
 
@@ -135,6 +145,7 @@ function addClusterCommands(program: Command): void {
     .withContexts()
     .withNamespaces()
     .repeatable("--label <key=value>", "a label for selectors to match")
+    .option("--time-zone <zone>", "the cluster's zone, for windows and freezes, such as Europe/Berlin")
     .option("--api-server <url>", "reach the cluster here, instead of at the kubeconfig's address")
     .option("--service-account", "use the kubeconfig once to create fleetroll's own account, and keep only its token")
     .addOption(viaAgent)
@@ -145,6 +156,13 @@ function addClusterCommands(program: Command): void {
       importing.error("error: --grace is for the token of an agent, and needs --agent");
     return (await import("./commands/import.ts"))[agent ? "importAgent" : "importClusters"];
   });
+
+  addCommand(program, "label", "Set or remove a cluster's labels")
+    .example("label store-17 ring=canary legacy-")
+    .argument("<cluster>", "the cluster's name")
+    .argument("<labels...>", "key=value to set one, key- to remove one")
+    .withReason()
+    .runs(async () => (await import("./commands/label.ts")).label);
 
   const forAgent = (flags: string, help: string): Option => new Option(flags, help).implies({ agent: true });
   addCommand(program, "manifest", "Print the minimal RBAC that fleetroll needs in a cluster")
@@ -255,7 +273,7 @@ function addInspectionCommands(program: Command): void {
     .withOutput()
     .runs(async () => (await import("./commands/status.ts")).explain);
 
-  addCommand(program, "get", "List clusters, plans, upgrades, rollouts, nodes, events or dead-letters")
+  addCommand(program, "get", "List resources, rollouts, nodes, events or dead letters")
     .example("get clusters -l ring=canary")
     .choiceArgument("<kind>", "what to list", LISTABLE_KINDS)
     .argument("[name]", "only the one with this name; for rollouts and events an Upgrade's, for dead-letters a queue's")
@@ -271,7 +289,10 @@ function addInspectionCommands(program: Command): void {
 }
 
 function addControlCommands(program: Command): void {
-  const add = (name: "pause" | "resume" | "approve" | "retry" | "skip" | "abort", summary: string): Subcommand =>
+  const add = (
+    name: "pause" | "resume" | "approve" | "retry" | "skip" | "abort" | "expedite",
+    summary: string,
+  ): Subcommand =>
     addCommand(program, name, summary)
       .withPreconditions()
       .runs(async () => (await import("./commands/control.ts"))[name]);
@@ -301,6 +322,25 @@ function addControlCommands(program: Command): void {
     .argument("<upgrade>", "the Upgrade's name")
     .argument("[cluster[/node]]", "skip only this cluster or node")
     .option("--stage <name>", "continue past a stage that has verified nothing");
+
+  add("expedite", "Upgrade one cluster now, ahead of its stage")
+    .example('expedite kubernetes store-17 --reason "needs the fix"')
+    .argument("<upgrade>", "the Upgrade's name")
+    .argument("<cluster>", "the cluster to take")
+    .option("--ignore-calendar", "also lift its windows and freezes, for a day at most; needs an admin");
+
+  addCommand(program, "hold", "Keep a cluster on its version, without holding back its stage")
+    .example('hold store-17 --until 2030-02-01 --reason "refit"')
+    .argument("<cluster>", "the cluster's name")
+    .requiredOption("--until <date>", "the last day, in the cluster's zone, as YYYY-MM-DD; or an instant")
+    .withReason()
+    .runs(async () => (await import("./commands/control.ts")).hold);
+
+  addCommand(program, "unhold", "End a cluster's hold")
+    .example("unhold store-17")
+    .argument("<cluster>", "the cluster's name")
+    .withReason()
+    .runs(async () => (await import("./commands/control.ts")).unhold);
 
   add("abort", "End a rollout, and uncordon the nodes whose upgrade has not started")
     .example("abort run")

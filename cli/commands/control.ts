@@ -136,6 +136,28 @@ export function skip(upgrade: string, target: string | undefined, options: Contr
   return sendCommand(options, (api) => api.skip(command));
 }
 
+export function expedite(
+  upgrade: string,
+  cluster: string,
+  options: ControlOptions & { ignoreCalendar?: boolean },
+): Promise<void> {
+  const { ignoreCalendar } = options;
+  return sendCommand(options, (api) => api.expedite({ ...commandInput(upgrade, options), cluster, ignoreCalendar }));
+}
+
+export async function hold(cluster: string, options: ControlOptions & { until: string }): Promise<void> {
+  const { dayOrInstantSchema } = await import("../../shared/model/calendar.ts");
+  const { data: until, error } = dayOrInstantSchema.safeParse(options.until);
+  if (error) throw new UserError(`--until ${error.issues[0]?.message}`);
+  return withSession(options, "existing", async ({ api }) => {
+    await printReceipt(await api.hold({ cluster, until, reason: options.reason }), options);
+  });
+}
+
+export function unhold(cluster: string, options: ControlOptions): Promise<void> {
+  return sendCommand(options, (api) => api.unhold({ cluster, reason: options.reason }));
+}
+
 export function redrive(queue: string | undefined, options: ControlOptions): Promise<void> {
   return withSession(options, "existing", async (session) => {
     const receipt = await session.api.redrive({ queue, reason: options.reason });

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { formatSelector } from "../../shared/engine/selectors.ts";
 import { UserError } from "../../shared/errors.ts";
 import type { DeadLetterItem } from "../../shared/model/api/items.ts";
 import type { Api, Input } from "../../shared/model/api/operations.ts";
@@ -75,8 +76,28 @@ const KINDS: Record<Exclude<(typeof LISTABLE_KINDS)[number], "dead-letters">, Li
     AGENT: ({ status: { agent } }) => agent && (agent.version ?? "unknown"),
     HEARD: ({ status: { agent } }) => agent && (agent.lastHeardAt ? `${formatAge(agent.lastHeardAt)} ago` : "never"),
     PROBLEM: ({ spec, status }) => status.reason ?? (spec.paused ? "Paused" : undefined),
+    "HELD UNTIL": ({ status }) => status.hold?.until.replace(/\.\d+Z$/, "Z"),
     LABELS: ({ metadata }) => formatLabels(metadata.labels),
     FROM: ({ status }) => (status.fromRun ? "run" : undefined),
+  }),
+  calendars: lister((api) => api.listCalendars, {
+    NAME: ({ metadata }) => metadata.name,
+    CLUSTERS: ({ spec }) => formatSelector(spec.clusters),
+    WINDOWS: ({ spec }) =>
+      spec.windows
+        ?.map(({ days, start, duration }) => `${days?.join(",") ?? "daily"} ${start} for ${duration}`)
+        .join("; "),
+    FREEZES: ({ spec }) =>
+      spec.freezes
+        ?.map(({ name, from, to, scope }) =>
+          [name, from, "to", to, scope === "minor" && "(minors)"].filter(Boolean).join(" "),
+        )
+        .join("; "),
+  }),
+  secrets: lister((api) => api.listSecrets, {
+    NAME: ({ metadata }) => metadata.name,
+    NAMESPACE: ({ metadata }) => metadata.namespace,
+    KEYS: ({ data }) => (data ? Object.keys(data).join(",") : "(cannot be decrypted; apply it again)"),
   }),
   plans: lister((api) => api.listPlans, {
     NAME: ({ metadata }) => metadata.name,

@@ -6,9 +6,9 @@ import { hostOf, isLoopback } from "../../shared/http/proxy.ts";
 import { serviceAccountCredential } from "../../shared/kube/service-account.ts";
 import type { ClusterItem } from "../../shared/model/api/items.ts";
 import type { Api, ImportInput, Output } from "../../shared/model/api/operations.ts";
+import { timeZoneSchema } from "../../shared/model/calendar.ts";
 import { type Credential, credentialSchema } from "../../shared/model/credential.ts";
-import { CLUSTER_NAME_LABEL, type Labels } from "../../shared/model/labels.ts";
-import { labelKeySchema, labelValueSchema, shortNameSchema } from "../../shared/model/names.ts";
+import { shortNameSchema } from "../../shared/model/names.ts";
 import { count, listOf, quoted } from "../../shared/text/wording.ts";
 import { systemClock } from "../../shared/time/clock.ts";
 import { parseDuration } from "../../shared/time/duration.ts";
@@ -19,25 +19,21 @@ import { savedLogin, withReusableToken } from "../kubeconfig/share-login.ts";
 import { print, printData, printResult, say, warn } from "../output/print.ts";
 import type { ClusterFlags } from "../run-input.ts";
 import { listAll, type PipelineFlags, withSession } from "../session.ts";
+import { parseLabels } from "./label.ts";
 
 interface NamedContext extends LoadedContext {
   name: string;
 }
 
-/** Each flag is `key=value`, or several of those separated by commas. */
-function parseLabels(flags: string[]): Labels {
-  const pairs = flags
-    .flatMap((flag) => flag.split(","))
-    .map((text): [string, string] => {
-      const [, key, value] = /^([^=]*)=(.*)$/s.exec(text) ?? [];
-      if (key === undefined || value === undefined)
-        throw new UserError(`--label ${quoted(text)} has no value; write it like ring=canary.`);
-      const fault = labelKeySchema.safeParse(key).error ?? labelValueSchema.safeParse(value).error;
-      if (fault) throw new UserError(`--label ${fault.issues[0]?.message}`);
-      if (key === CLUSTER_NAME_LABEL) throw new UserError(`--label ${key} is always the cluster's name. Leave it out.`);
-      return [key, value];
-    });
-  return Object.fromEntries(pairs);
+interface SettingsFlags {
+  label: string[];
+  timeZone?: string;
+}
+
+function parseSettings({ label, timeZone }: SettingsFlags): Pick<ImportInput, "labels" | "timeZone"> {
+  const fault = timeZone === undefined ? undefined : timeZoneSchema.safeParse(timeZone).error;
+  if (fault) throw new UserError(`--time-zone ${fault.issues[0]?.message}`);
+  return { labels: parseLabels(label, "--label"), timeZone };
 }
 
 function withServer(credential: Credential, apiServer: string): Credential {
@@ -97,8 +93,7 @@ async function createAccountImporter(api: Api): Promise<Importer> {
 
 const IMPORTS_AT_ONCE = 32;
 
-export interface ImportOptions extends PipelineFlags, ClusterFlags {
-  label: string[];
+export interface ImportOptions extends PipelineFlags, ClusterFlags, SettingsFlags {
   namespace: string[];
   apiServer?: string;
   serviceAccount?: boolean;
@@ -121,7 +116,7 @@ function describeImport({ result, cluster: { metadata, status } }: Output<"impor
 
 export async function importClusters(name: string | undefined, options: ImportOptions): Promise<number> {
   const { kubeconfig, context, allContexts = false, serviceAccount, output } = options;
-  const settings = { labels: parseLabels(options.label), namespaces: parseNamespaces(options.namespace) };
+  const settings = { ...parseSettings(options), namespaces: parseNamespaces(options.namespace) };
   const { contexts, problems } = await loadContexts({ kubeconfig, contexts: context, allContexts, env: process.env });
   const candidates = nameContexts(contexts, name, options.apiServer);
   const total = candidates.length + problems.length;
@@ -160,13 +155,13 @@ export async function importClusters(name: string | undefined, options: ImportOp
 
 export async function importAgent(
   given: string | undefined,
-  options: PipelineFlags & { label: string[]; grace?: string },
+  options: PipelineFlags & SettingsFlags & { grace?: string },
 ): Promise<void> {
   const { grace } = options;
   if (given === undefined) throw new UserError("--agent needs the cluster's name: fleetroll import NAME --agent");
   if (grace !== undefined && parseDuration(grace) === undefined)
     throw new UserError(`--grace ${quoted(grace)} is not a duration; write one like 12h or 7d.`);
-  const input = { name: clusterName(given), labels: parseLabels(options.label), grace };
+  const input = { name: clusterName(given), ...parseSettings(options), grace };
   const { name, token, warnings } = await withSession(options, "create", ({ api }) => api.importAgent(input));
   await printResult(options, { name, token }, [token]);
   say(`That is the token of the agent of cluster ${name}. Only its hash is kept, so it is not shown again.`);

@@ -1,14 +1,21 @@
 import { sameData } from "../../shared/data/digest.ts";
+import { mayBeExpedited } from "../../shared/engine/cluster-state.ts";
 import { type Assessment, assess, type RolloutContext } from "../../shared/engine/rollout/assess.ts";
 import { countClusters } from "../../shared/engine/rollout/assess-stage.ts";
 import { nextCheckRequest } from "../../shared/engine/rollout/check-request.ts";
 import { conclude } from "../../shared/engine/rollout/conclusion.ts";
 import { freeSlots, movesLeft } from "../../shared/engine/rollout/slots.ts";
-import { checkStageGate, checkStopped, isCatchingUp } from "../../shared/engine/rollout/stage-gate.ts";
+import {
+  checkClusterMayStart,
+  checkStageGate,
+  checkStopped,
+  isCatchingUp,
+} from "../../shared/engine/rollout/stage-gate.ts";
 import { nextDue } from "../../shared/engine/timing.ts";
 import { hasEnded } from "../../shared/model/phases.ts";
 import { type Rollout, stageRecordOf } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { namesIn, readNamed } from "../../shared/state/cluster-rollouts.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { ROLLOUT, UPGRADE } from "../../shared/state/record-types.ts";
@@ -20,8 +27,10 @@ import {
   assignNextPage,
   checkNextPage,
   commandNextPage,
+  grantSlots,
   wakeAffected,
   wakeStage,
+  wakeWaiting,
   wasEdited,
 } from "./move-clusters.ts";
 import { isInTurn, type PagedState, type PageResult, takeTurn } from "./turn.ts";
@@ -90,6 +99,31 @@ async function continuePaging(state: State, pass: Pass): Promise<PassResult> {
   return request ? inTurn(state, rollout, (stored) => checkNextPage(state, stored, request)) : "done";
 }
 
+/** A grant that the slots do not show yet, or a failure that only they show, would let one cluster too many start. */
+function mustSettle({ settled, slotChanges, rollout }: Pass): boolean {
+  return !settled && !sameData(slotChanges, rollout.slotChanges);
+}
+
+/** Wakes the expedited clusters, and gives each the next free slot of its stage, whether or not that stage is open. */
+async function takeExpedited(state: State, pass: Pass): Promise<PassResult> {
+  const { upgrade, rollout, assessment } = pass;
+  if (!rollout.expedited) return "done";
+  const left = (await readNamed(state.table, rollout, rollout.expedited)).filter(mayBeExpedited);
+  if (left.length < rollout.expedited.length) {
+    await putRecord(state, ROLLOUT, { ...rollout, expedited: left.length > 0 ? namesIn(left) : undefined }, rollout);
+    return "again";
+  }
+  const due = left.filter((each) => each.expedited && !checkClusterMayStart(upgrade, rollout, each));
+  if (await wakeWaiting(state, rollout, due)) return "again";
+  for (const clusterRollout of due.filter(({ standing }) => standing === "ready")) {
+    const stage = assessment.stages.find(({ name }) => name === clusterRollout.stage);
+    if (!stage || freeSlots(pass, assessment.stages, stage) === 0) continue;
+    if (mustSettle(pass)) return "settle";
+    if (await grantSlots(state, pass, stage.name, [clusterRollout])) return "again";
+  }
+  return "done";
+}
+
 async function fillStages(state: State, pass: Pass): Promise<PassResult> {
   const { upgrade, rollout, now } = pass;
   const { stages } = pass.assessment;
@@ -98,15 +132,14 @@ async function fillStages(state: State, pass: Pass): Promise<PassResult> {
   if (toWake) return inTurn(state, rollout, (stored) => wakeStage(state, stored, toWake));
   for (const stage of open) {
     const free = freeSlots(pass, stages, stage);
-    if (free === 0 || !stage.counts.ready) continue;
+    if (free === 0 || !stage.counts.ready || stage.record.waitsFor !== undefined) continue;
     const waitUntil = (rollout.wokenAt ?? 0) + WAIT_FOR_SLOW_CLUSTERS_MS;
     const contested = countClusters(stage.counts, ["ready", "looking"]) > free;
     if (stage.counts.looking && contested && now < waitUntil) {
       if (nextDue(rollout.due, waitUntil, now) !== rollout.due) return requeue(state, rollout, waitUntil, now);
       continue;
     }
-    // A grant that the slots do not show yet, or a failure that only they show, would let one cluster too many start.
-    if (!pass.settled && !sameData(pass.slotChanges, rollout.slotChanges)) return "settle";
+    if (mustSettle(pass)) return "settle";
     if (await admit(state, pass, stage.name, free)) return "again";
   }
   return "done";
@@ -114,7 +147,7 @@ async function fillStages(state: State, pass: Pass): Promise<PassResult> {
 
 async function decide(state: State, context: RolloutContext, settled: boolean): Promise<PassResult> {
   const pass = { ...context, assessment: assess(context), settled };
-  for (const step of [recordAssessment, continuePaging, fillStages]) {
+  for (const step of [recordAssessment, continuePaging, takeExpedited, fillStages]) {
     const result = await step(state, pass);
     if (result !== "done") return result;
   }

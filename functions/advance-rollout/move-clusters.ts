@@ -130,6 +130,16 @@ export async function wakeStage(
   return { moves, advanced: next !== undefined, change: { wokenAt: state.clock.now() } };
 }
 
+/** Wakes those of these clusters that wait for their stage. False if there are none. */
+export async function wakeWaiting(state: State, rollout: Rollout, clusterRollouts: ClusterRollout[]): Promise<boolean> {
+  const waits = ({ standing }: ClusterRollout): boolean => standing === "waiting" || standing === "halted";
+  const waiting = namesIn(clusterRollouts.filter(waits));
+  await changeClusterRollouts(state, rollout, waiting, (current, now) =>
+    waits(current) ? startLooking(current, now) : undefined,
+  );
+  return waiting.length > 0;
+}
+
 /**
  * Has the next page of clusters checked. One that had succeeded does so again only once it has answered, has no new
  * node, and passes the checks. The stage learns of the request with the last page.
@@ -161,15 +171,26 @@ export async function commandNextPage(state: State, rollout: Rollout, command: B
   return { moves: 0, change: { commands: others.length > 0 ? others : undefined } };
 }
 
-/**
- * Grants slots to the first ready clusters, by name. The write changes the rollout and is conditional on it, so if two
- * handlers counted the same free slots, only one wins. False if no cluster could be admitted.
- */
+/** Grants slots to an open stage's first ready clusters, by name. False if no cluster could be admitted. */
 export async function admit(state: State, context: RolloutContext, stage: string, free: number): Promise<boolean> {
+  const { rollout } = context;
+  const limit = Math.min(free, CLUSTERS_PER_TRANSACTION, pageSize(state, rollout));
+  const { clusterRollouts } = await readClusterRollouts(state.table, rollout, { standing: "ready", stage, limit });
+  return grantSlots(state, context, stage, clusterRollouts);
+}
+
+/**
+ * The write changes the rollout and is conditional on it, so if two handlers counted the same free slots, only one wins.
+ * An expedited cluster does not start its stage, whose other clusters still need the evidence of the stage before.
+ */
+export async function grantSlots(
+  state: State,
+  context: RolloutContext,
+  stage: string,
+  clusterRollouts: ClusterRollout[],
+): Promise<boolean> {
   const { table, clock } = state;
   const { rollout, slotChanges: seen } = context;
-  const limit = Math.min(free, CLUSTERS_PER_TRANSACTION, pageSize(state, rollout));
-  const { clusterRollouts } = await readClusterRollouts(table, rollout, { standing: "ready", stage, limit });
   const locks = await Promise.all(
     clusterRollouts.map(({ cluster }) => table.get(CLUSTER_LOCK, keys.clusterLock(cluster))),
   );
@@ -186,8 +207,11 @@ export async function admit(state: State, context: RolloutContext, stage: string
   }
   // It counts as a full transaction, so that the rollout's record is mostly free for a person's command.
   const paced = countMoves(rollout, paceOf(state), clock.now(), CLUSTERS_PER_TRANSACTION);
+  const opens = unlocked.some(({ expedited }) => !expedited);
   const stages = rollout.stages.map((record) =>
-    record.name === stage ? { ...record, openedAt: record.openedAt ?? clock.now(), recheckAt: undefined } : record,
+    record.name === stage && opens
+      ? { ...record, openedAt: record.openedAt ?? clock.now(), recheckAt: undefined }
+      : record,
   );
   const slotChanges = seen && { ...seen, granted: seen.granted + unlocked.length };
   transaction.put(ROLLOUT, { ...rollout, ...paced, stages, slotChanges, worked: true }, rollout);

@@ -27,7 +27,7 @@ function replacementWarnings(before: ClusterRecord | undefined, { previous }: Ag
 /** Adds a cluster that is reached through an agent, or gives its agent another token. */
 export async function importAgent(
   context: ApiContext,
-  { name, labels: given, grace }: Input<"importAgent">,
+  { name, labels: given, timeZone, grace }: Input<"importAgent">,
 ): Promise<Output<"importAgent">> {
   const token = newAgentToken();
   const warnings = await retryTransaction(context, async (transaction) => {
@@ -38,9 +38,10 @@ export async function importAgent(
     const agent = { hash: hashOf(token), previous: hash && graceMs > 0 ? { hash, until: now + graceMs } : undefined };
     const { [CLUSTER_NAME_LABEL]: _own, ...labels } = { ...live?.labels, ...given };
     const cluster: ClusterRecord = {
-      ...{ name, labels, annotations: live?.annotations, spec: live?.spec ?? {}, importedAt: live?.importedAt ?? now },
-      ...{ uid: before?.uid, inventory: live?.inventory, server: `agent://${name}`, agent },
-      ...{ credentialId: context.newId(), due: now },
+      ...live,
+      ...{ name, labels, spec: { ...live?.spec, ...(timeZone && { timeZone }) }, importedAt: live?.importedAt ?? now },
+      ...{ uid: before?.uid, server: `agent://${name}`, agent, credentialId: context.newId(), due: now },
+      ...{ credentialExpiresAt: undefined, expiryReported: undefined, problem: undefined, leftBehind: undefined },
     };
     transaction.put(CLUSTER, cluster, before);
     transaction.discard(keys.credential(name));

@@ -12,15 +12,17 @@ import { importAgent, revokeAgent } from "./agents.ts";
 import { apply } from "./apply/apply.ts";
 import { listDeadLetters, redrive } from "./dead-letters.ts";
 import { deleteResource } from "./delete.ts";
+import { hold, label, unhold } from "./edit-cluster.ts";
 import { explain } from "./explain.ts";
 import { importCluster } from "./import-cluster.ts";
 import { listClusterGroups, listEvents, listNodes, listRollouts } from "./list-history.ts";
-import { listClusters, listPlans, listUpgrades } from "./list-resources.ts";
+import { listCalendars, listClusters, listPlans, listSecrets, listUpgrades } from "./list-resources.ts";
 import { clusterNamed } from "./lookup.ts";
 import { carryOut } from "./orders/carry-out.ts";
 import { preview } from "./preview.ts";
 import { previewRollback } from "./preview-rollback.ts";
 import { status } from "./status.ts";
+import { expedite } from "./steer/expedite.ts";
 import { abort, setPause, setPauseForAll } from "./steer/pause-or-abort.ts";
 import { retry, skip } from "./steer/retry-or-skip.ts";
 import { releaseAgain, rollback } from "./steer/rollback.ts";
@@ -47,6 +49,8 @@ function operationsIn(context: ApiContext, role: Role): Api {
     listClusterGroups: (input) => listClusterGroups(context, input),
     explain: (input) => explain(context, input),
     listClusters: (input) => listClusters(context, input),
+    listCalendars: (input) => listCalendars(context, input),
+    listSecrets: (input) => listSecrets(context, input),
     listPlans: (input) => listPlans(context, input),
     listUpgrades: (input) => listUpgrades(context, input),
     listRollouts: (input) => listRollouts(context, input),
@@ -63,6 +67,10 @@ function operationsIn(context: ApiContext, role: Role): Api {
     approve: (input) => approve(context, input),
     retry: async (input) => (await releaseAgain(context, input)) ?? retry(context, input),
     skip: (input) => (input.stage === undefined ? skip(context, input) : skipStage(context, input, input.stage)),
+    expedite: (input) => expedite(context, input),
+    hold: (input) => notRestoring().then(() => hold(context, input)),
+    unhold: (input) => notRestoring().then(() => unhold(context, input)),
+    label: (input) => notRestoring().then(() => label(context, input)),
     redrive: (input) => redrive(context, input),
     whoAmI: async () => ({ name: context.by, role, version: VERSION, idempotencyKeys: true }),
     createSession: () =>

@@ -13,7 +13,7 @@ import { expiryOf } from "../../shared/model/credential-expiry.ts";
 import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
 import { DEFAULT_NAMESPACE } from "../../shared/model/metadata.ts";
 import type { Condition } from "../../shared/model/reasons.ts";
-import { type ClusterRecord, type Inventory, isImported } from "../../shared/model/records/cluster-record.ts";
+import { type ClusterRecord, holdAt, type Inventory, isImported } from "../../shared/model/records/cluster-record.ts";
 import { findAgentCluster } from "../../shared/state/agent-identities.ts";
 import { inFleet } from "../../shared/state/clusters.ts";
 import { recordEvent } from "../../shared/state/events.ts";
@@ -74,13 +74,16 @@ async function probe(
   }
 }
 
-function isProtected({ spec }: ClusterRecord): boolean {
-  return spec.paused === true || Boolean(spec.windows?.length || spec.freezes?.length);
+function isProtected(cluster: ClusterRecord, now: number): boolean {
+  const { spec } = cluster;
+  return (
+    spec.paused === true || holdAt(cluster, now) !== undefined || Boolean(spec.windows?.length || spec.freezes?.length)
+  );
 }
 
 /** The import is not refused, or an agent could lock a cluster out by reporting its UID. */
 function displacedWarning(name: string, other: string, paused: boolean): string {
-  const pause = ` Since ${other} has a pause, windows or freezes, ${name} starts paused. To go on, apply its Cluster with those that it needs, and with paused: false.`;
+  const pause = ` Since ${other} has a pause, a hold, windows or freezes, ${name} starts paused. To go on, apply its Cluster with those that it needs, and with paused: false.`;
   return `The agent of cluster ${other} reports that it runs in this cluster. Nothing is upgraded as ${other} any more. Remove one of the two names with fleetroll delete cluster.${paused ? pause : ""}`;
 }
 
@@ -91,7 +94,7 @@ async function storeInFleet(
   { uid, inventory }: Probe,
 ): Promise<Output<"importCluster">> {
   const { table, vault, clock, by } = context;
-  const { name, credential } = input;
+  const { name, credential, timeZone } = input;
   const [now, server] = [clock.now(), publicServer(credential)];
   const before = await table.get(CLUSTER, keys.cluster(name));
   const identity = uid === undefined ? undefined : await table.get(IDENTITY, keys.identity(uid));
@@ -101,8 +104,8 @@ async function storeInFleet(
   const keeps = renews && (await holdsCredential(context, { name }, credential));
   const byAgent = uid === undefined || identity ? undefined : await findAgentCluster(table, uid);
   const displaced = byAgent?.name === name ? undefined : byAgent;
-  const pauses = displaced !== undefined && isProtected(displaced);
-  const spec = { ...live?.spec, ...(pauses && { paused: true }) };
+  const pauses = displaced !== undefined && isProtected(displaced, now);
+  const spec = { ...live?.spec, ...(timeZone && { timeZone }), ...(pauses && { paused: true }) };
   const { [CLUSTER_NAME_LABEL]: _own, ...labels } = { ...live?.labels, ...input.labels };
   const cluster: ClusterRecord = {
     ...(keeps
@@ -121,7 +124,11 @@ async function storeInFleet(
     problem: undefined,
     leftBehind: undefined,
   };
-  const result = !renews ? "created" : keeps && sameData(labels, live.labels) ? "unchanged" : "renewed";
+  const result = !renews
+    ? "created"
+    : keeps && sameData([labels, spec], [live.labels, live.spec])
+      ? "unchanged"
+      : "renewed";
   const expiry = expiryWarning(cluster, now);
   // Being due at once makes observe-cluster finish an interrupted import, and send any expiry notice.
   cluster.due = result === "unchanged" && !live?.problem ? nextRefreshAt(cluster, now, context.refreshMs) : now;
@@ -136,7 +143,7 @@ async function storeInFleet(
   const replaced = live?.agent && `Cluster ${name} is now reached directly, and its agent's token no longer works.`;
   return {
     result,
-    cluster: clusterItem(cluster),
+    cluster: clusterItem(cluster, now),
     warnings: [expiry, replaced, displaced && displacedWarning(name, displaced.name, pauses)].filter(
       (warning) => warning !== undefined,
     ),
@@ -228,7 +235,7 @@ async function storeForRun(
   const expiry = expiryWarning(cluster, now);
   return {
     result: same ? "unchanged" : live ? "renewed" : "created",
-    cluster: clusterItem(cluster),
+    cluster: clusterItem(cluster, now),
     warnings: expiry === undefined ? [] : [expiry],
   };
 }

@@ -1,24 +1,30 @@
+import { unlessLost } from "../../shared/adapters/vault.ts";
 import { notImported } from "../../shared/engine/conditions/rollout.ts";
 import { whyAgentAbsent } from "../../shared/engine/presence.ts";
 import { stageOf } from "../../shared/engine/rollout/assignment.ts";
 import { checkPaused } from "../../shared/engine/rollout/stage-gate.ts";
 import { matches, parseSelector } from "../../shared/engine/selectors.ts";
 import { UserError } from "../../shared/errors.ts";
+import type { VaultContext } from "../../shared/handler-context.ts";
 import type { ClusterItem, UpgradeItem } from "../../shared/model/api/items.ts";
 import type { Input, Output } from "../../shared/model/api/operations.ts";
 import { FROM_RUN_ANNOTATION, type Labels } from "../../shared/model/labels.ts";
 import { OWN_API_VERSION } from "../../shared/model/metadata.ts";
+import { isDnsSubdomain } from "../../shared/model/names.ts";
 import type { Presence } from "../../shared/model/records/agent.ts";
-import { type ClusterRecord, isImported, labelsOf } from "../../shared/model/records/cluster-record.ts";
+import { type ClusterRecord, holdAt, isImported, labelsOf } from "../../shared/model/records/cluster-record.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { HIDDEN } from "../../shared/model/secret.ts";
 import { plansOf } from "../../shared/model/upgrade.ts";
 import { editPlanUrls, editUpgradeUrls, hiddenUrl } from "../../shared/secrets/urls.ts";
 import { clusterFor, inFleet } from "../../shared/state/clusters.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { PLAN, PRESENCE, UPGRADE } from "../../shared/state/record-types.ts";
+import { CALENDAR, PLAN, PRESENCE, SECRET, UPGRADE } from "../../shared/state/record-types.ts";
 import { appliedUpgrades } from "../../shared/state/rollouts.ts";
+import { openSecret } from "../../shared/state/sealed.ts";
 import type { State } from "../../shared/state/transaction.ts";
-import { clusterNamed, pageOfKnownClusters, planNamed, upgradeNamed } from "./lookup.ts";
+import { isoTime } from "../../shared/time/clock.ts";
+import { calendarNamed, clusterNamed, notFound, pageOfKnownClusters, planNamed, upgradeNamed } from "./lookup.ts";
 import { firstThatFit } from "./reply-size.ts";
 import { statusOf } from "./status.ts";
 import { explained, timeOf } from "./views.ts";
@@ -56,7 +62,8 @@ function withAgent(
   return { ...item, status: { ...item.status, agent, ...(away && explained(away, since)) } };
 }
 
-export function clusterItem(cluster: ClusterRecord): ClusterItem {
+export function clusterItem(cluster: ClusterRecord, now: number): ClusterItem {
+  const hold = holdAt(cluster, now);
   const { name, annotations, spec, server, uid, inventory, problem } = cluster;
   const { at, ...seen } = inventory ?? {};
   return {
@@ -70,6 +77,7 @@ export function clusterItem(cluster: ClusterRecord): ClusterItem {
       fromRun: cluster.fromRun,
       observedAt: timeOf(at),
       credentialExpiresAt: timeOf(cluster.credentialExpiresAt),
+      hold: hold && { until: isoTime(hold.until), by: hold.by, reason: hold.reason },
       ...(problem && explained(problem, problem.since, cluster.due)),
     },
   };
@@ -106,9 +114,42 @@ export async function listClusters(state: State, input: ListInput): Promise<Outp
   const shown = live.filter((_cluster, index) => fleetRecords[index]?.uid === undefined);
   const presences = await loadPresences(state, records, after);
   const items = shown.map((cluster) =>
-    withAgent(clusterItem(cluster), cluster, presences.get(cluster.name), clock.now()),
+    withAgent(clusterItem(cluster, clock.now()), cluster, presences.get(cluster.name), clock.now()),
   );
   return fittingPage(items, next);
+}
+
+export async function listCalendars({ table }: State, input: ListInput): Promise<Output<"listCalendars">> {
+  const wanted = labelFilter(input);
+  const { name, after, limit = RESOURCES_PER_PAGE } = input;
+  const cluster = input.cluster === undefined ? undefined : await clusterNamed(table, input.cluster);
+  const { records, next } =
+    name === undefined
+      ? await table.page(CALENDAR, { ...ranges.calendars, after, limit: Math.min(limit, RESOURCES_PER_PAGE) })
+      : { records: [await calendarNamed(table, name)], next: undefined };
+  const items = records
+    .map(({ resource }) => resource)
+    .filter(({ metadata, spec }) => wanted(metadata.labels) && (!cluster || matches(spec.clusters, labelsOf(cluster))));
+  return fittingPage(items, next);
+}
+
+export async function listSecrets({ table, vault }: VaultContext, input: ListInput): Promise<Output<"listSecrets">> {
+  if (input.cluster !== undefined || input.selector !== undefined)
+    throw new UserError("Secrets are stored with no labels, and belong to no cluster. To see one, give its name.");
+  const { name, after, limit = RESOURCES_PER_PAGE } = input;
+  const query = { ...ranges.secrets(name), after, limit: Math.min(limit, RESOURCES_PER_PAGE) };
+  const { records, next } =
+    name === undefined || isDnsSubdomain(name) ? await table.page(SECRET, query) : { records: [], next: undefined };
+  if (name !== undefined && after === undefined && records.length === 0) throw notFound("Secret", name, []);
+  const items = await Promise.all(
+    records.map(async (record) => {
+      const content = await unlessLost(openSecret(vault, record));
+      const data = content && Object.fromEntries(Object.keys(content.data).map((key) => [key, HIDDEN]));
+      const metadata = { name: record.name, namespace: record.namespace };
+      return { apiVersion: "v1", kind: "Secret" as const, metadata, type: content?.type, data };
+    }),
+  );
+  return { items, next };
 }
 
 export async function listPlans({ table }: State, input: ListInput): Promise<Output<"listPlans">> {

@@ -1,6 +1,6 @@
 import pMap from "p-map";
 import { type UpgradeRecord, usesRunCluster } from "../../shared/model/records/upgrade-record.ts";
-import { wakeClustersInProgress } from "../../shared/state/cluster-rollouts.ts";
+import { wakeClusters, wakeClustersInProgress } from "../../shared/state/cluster-rollouts.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER } from "../../shared/state/record-types.ts";
 import { dropRetiredCredential } from "../../shared/state/remove-cluster.ts";
@@ -9,12 +9,14 @@ import { putRecord, retryOnConflict, type State } from "../../shared/state/trans
 
 const CONCURRENCY = 16;
 
-/** After an edit of the fleet, which may have set or lifted a pause or a freeze that binds a run. */
+/** After an edit of the fleet, which may have set or lifted a pause, a hold or a freeze that binds a run. */
 export async function wakeRuns(state: State): Promise<void> {
   const runs = (await liveUpgrades(state.table)).filter(({ run }) => run);
   async function wake(run: UpgradeRecord): Promise<void> {
     const rollout = await newestRollout(state, run);
-    if (rollout) await wakeClustersInProgress(state, rollout);
+    if (!rollout) return;
+    await wakeClustersInProgress(state, rollout);
+    await wakeClusters(state, rollout, [{ standing: "held" }]);
   }
   await pMap(runs, wake, { concurrency: CONCURRENCY });
 }

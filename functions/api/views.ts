@@ -73,7 +73,8 @@ export function stageNameOf({ stage }: Pick<ClusterRollout, "stage">): string | 
 type ClusterRecords = Pick<ClusterContext, "upgrade" | "rollout" | "clusterRollout">;
 
 function nextCheckOf({ rollout, clusterRollout }: ClusterRecords): number | undefined {
-  return isFinal(clusterRollout.standing) ? undefined : (clusterRollout.due ?? rollout.due);
+  const { standing, due } = clusterRollout;
+  return isFinal(standing) && standing !== "held" ? undefined : (due ?? rollout.due);
 }
 
 /** Until a cluster is planned again it has the last rollout's tasks. Of those, only the active and failed are shown. */

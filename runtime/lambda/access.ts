@@ -131,7 +131,8 @@ export const ACCESS: Record<FunctionName, Access> = {
   "api-viewer": { reads: VIEWED, writes: [], decrypts: [], deadLetters: "list" },
   "api-operator": {
     reads: CONSULTED,
-    writes: STEERED,
+    // A hold is on the cluster's record.
+    writes: [...STEERED, "clusters"],
     decrypts: ["source-url"],
     deadLetters: "redrive",
     callsOut: true,

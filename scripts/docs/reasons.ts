@@ -128,6 +128,10 @@ export const REASON_HELP: Record<Reason, { meaning: string; remedy: string }> = 
     meaning: "A Cluster document was applied, and the cluster has no credential yet. It holds back no stage.",
     remedy: "Run `fleetroll import NAME --kubeconfig FILE`, or delete the Cluster.",
   },
+  Held: {
+    meaning: "`fleetroll hold` keeps the cluster on its version. It holds back no stage, and catches up afterwards.",
+    remedy: "Wait for the time in the message, or run `fleetroll unhold CLUSTER`.",
+  },
   Unreachable: {
     meaning:
       "The cluster gives no usable answer, because of the network, DNS, a proxy, its certificate or an overloaded server.",

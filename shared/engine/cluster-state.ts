@@ -40,11 +40,21 @@ const PHASES: Record<ClusterState, ClusterPhase> = {
   failed: "Failed",
   /** It takes no further part, or all of its nodes were skipped. */
   skipped: "Skipped",
+  /** A `hold` keeps it on its version. Its stage goes on without it, and it is not read until the hold ends. */
+  held: "Skipped",
   /** No Plan selects any of its nodes. */
   unmatched: "Skipped",
 };
 
-const STATES_WITHOUT_NODE_READS: ClusterState[] = ["waiting", "halted", "ready", "unreachable", "skipped", "failed"];
+const STATES_WITHOUT_NODE_READS: ClusterState[] = [
+  "waiting",
+  "halted",
+  "ready",
+  "unreachable",
+  "skipped",
+  "held",
+  "failed",
+];
 
 export function phaseOf(state: ClusterState): ClusterPhase {
   return PHASES[state];
@@ -89,6 +99,7 @@ function enter(record: ClusterRollout, { state, why, requeueAt }: NextState, now
     ...record,
     standing: state,
     why,
+    expedited: state === "succeeded" ? undefined : record.expedited,
     since: state === record.standing && why?.reason === record.why?.reason ? record.since : now,
     blockedSince,
     stallReported: blockedSince === undefined ? undefined : record.stallReported || stalled || undefined,
@@ -125,6 +136,11 @@ export function inheritFailure(record: ClusterRollout, why: ClusterCondition | u
 /** `waiting`, `halted` → `looking`, once its stage is open. */
 export function startLooking(record: ClusterRollout, now: number): ClusterRollout {
   return wakeAs(record, "looking", now);
+}
+
+/** `waiting` → `held`, so that a hold shows before the cluster's stage opens. */
+export function holdCluster(record: ClusterRollout, why: Condition, until: number, now: number): ClusterRollout {
+  return enter(record, toHeld(why, until), now);
 }
 
 /** `ready` → `running`. Also `waiting` → `running`, for a slot that is carried over from the rollout before. */
@@ -206,7 +222,9 @@ export interface Idle extends Readonly<NextState> {
 }
 
 export function becomeIdle(record: ClusterRollout, idle: Idle, now: number): ClusterRollout {
-  return enter(record, idle, now);
+  // What was known of a cluster before its hold may be a month old.
+  const released = record.standing === "held" && idle.state !== "held";
+  return enter(released ? requestReplan(record) : record, idle, now);
 }
 
 export function toReady(): Idle {
@@ -247,6 +265,10 @@ export function toSkipped(why: Condition): Idle {
   return { kind: "idle", state: "skipped", why };
 }
 
+export function toHeld(why: Condition, until: number | undefined): Idle {
+  return { kind: "idle", state: "held", why, requeueAt: until };
+}
+
 /** → the state that planning has found: `skipped`, `unmatched`, `failed` or `blocked`. */
 export function toVerdict({ standing, why }: Verdict, requeueAt?: number): Idle {
   return { kind: "idle", state: standing, why, requeueAt };
@@ -269,6 +291,7 @@ export function cancelReplan(record: ClusterRollout): ClusterRollout {
 /** Requests a new plan. Until it is made, `failed` → `rechecking`, and any other final state → `looking`. */
 function reopen(record: ClusterRollout, now: number): ClusterRollout {
   const { standing } = record;
+  if (standing === "held") return wake(record, now);
   const state = standing === "failed" ? "rechecking" : isFinal(standing) ? "looking" : standing;
   return wakeAs(requestReplan(record), state, now);
 }
@@ -301,6 +324,21 @@ export function requestRetry(record: ClusterRollout, node: string | undefined, n
 /** After a new failure. A retry covers only what had failed when it was given. */
 export function cancelRetry(record: ClusterRollout): ClusterRollout {
   return { ...record, retry: undefined };
+}
+
+/** It has work left, or may have after a retry or a hold. */
+export function mayBeExpedited({ standing }: ClusterRollout): boolean {
+  return !isFinal(standing) || standing === "failed" || standing === "held";
+}
+
+/** A later command leaves the calendar lifted for as long as an earlier one has asked. */
+export function requestExpedite(
+  record: ClusterRollout,
+  ignoresCalendarUntil: number | undefined,
+  now: number,
+): ClusterRollout {
+  const expedited = { ignoresCalendarUntil: ignoresCalendarUntil ?? record.expedited?.ignoresCalendarUntil };
+  return wake({ ...record, expedited }, now);
 }
 
 export function requestNodeSkip(record: ClusterRollout, node: string, now: number): ClusterRollout {

@@ -3,7 +3,7 @@ import type { Condition } from "../model/reasons.ts";
 export interface Closed {
   kind: "closed";
   /** What the cluster becomes once it has no node in progress. */
-  state: "skipped" | "waiting" | "blocked";
+  state: "skipped" | "held" | "waiting" | "blocked";
   why: Condition;
   /** It will not open by itself, so nothing waits for it. */
   forGood?: boolean;

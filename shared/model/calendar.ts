@@ -127,7 +127,7 @@ export const windowSchema = closedObject({
   timeZone: optional(timeZoneSchema, "Without it, each cluster's own."),
 });
 
-const freezeEdgeSchema = timeSchema(
+export const dayOrInstantSchema = timeSchema(
   (text) => isDate(text) || isInstant(text),
   "is not a date; write YYYY-MM-DD, or an instant as YYYY-MM-DDThh:mm:ssZ",
 );
@@ -135,8 +135,8 @@ const freezeEdgeSchema = timeSchema(
 /** Two whole days, both included, or two instants. */
 export const freezeSchema = closedObject({
   name: optional(nonEmptyString, "For an `override` to refer to."),
-  from: described(freezeEdgeSchema, "The first day, in quotes, or an instant."),
-  to: described(freezeEdgeSchema, "The last day, which is included, or an instant."),
+  from: described(dayOrInstantSchema, "The first day, in quotes, or an instant."),
+  to: described(dayOrInstantSchema, "The last day, which is included, or an instant."),
   timeZone: optional(timeZoneSchema, "Without it, each cluster's own."),
   scope: optional(z.enum(["all", "minor"]), "`minor` stops only a change of Kubernetes' minor version.", "all"),
   reason: optional(z.string(), "Shown while the freeze holds."),
@@ -147,20 +147,22 @@ export const freezeSchema = closedObject({
   else if (Date.parse(to) < Date.parse(from)) refuse(context, ["to"], `is before from (${from}); swap them`);
 });
 
+export const calendarSpecSchema = closedObject({
+  clusters: described(
+    requiredSelector("is missing; add a label selector, or clusters: {} for every cluster"),
+    "The clusters that it binds. `{}` selects all.",
+  ),
+  windows: optional(z.array(windowSchema), "Nodes start only while one of these is open."),
+  freezes: optional(z.array(freezeSchema), "No node starts during one of these."),
+});
+
 export const calendarSchema = z.preprocess(
   withoutServerFields,
   closedObject({
     apiVersion: z.literal(OWN_API_VERSION),
     kind: z.literal("Calendar"),
     metadata: ownMetadataSchema,
-    spec: closedObject({
-      clusters: described(
-        requiredSelector("is missing; add a label selector, or clusters: {} for every cluster"),
-        "The clusters that it binds. `{}` selects all.",
-      ),
-      windows: optional(z.array(windowSchema), "Nodes start only while one of these is open."),
-      freezes: optional(z.array(freezeSchema), "No node starts during one of these."),
-    }),
+    spec: calendarSpecSchema,
   }),
 );
 

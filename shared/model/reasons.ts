@@ -34,6 +34,7 @@ export const REASONS = [
   "NoNodesSelected",
   "NoStage",
   "NotImported",
+  "Held",
   // Access to a cluster, and exclusive use of it.
   "Unreachable",
   "Unauthorized",
@@ -148,5 +149,5 @@ export function lacksEvidence(reason: Reason | undefined): boolean {
 
 /** Waits that somebody asked for. They are never reported as a stall. */
 export function isIntendedWait(reason: Reason): boolean {
-  return reason === "OutsideWindow" || reason === "Frozen" || reason === "Paused";
+  return reason === "OutsideWindow" || reason === "Frozen" || reason === "Paused" || reason === "Held";
 }

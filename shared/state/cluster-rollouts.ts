@@ -29,7 +29,8 @@ function indexEntryOf({ upgrade, rollout, standing, stage, cluster }: ClusterRol
 }
 
 function indexedReason(clusterRollout: ClusterRollout | undefined): Reason | undefined {
-  return clusterRollout && isHeldUp(clusterRollout.standing) ? clusterRollout.why?.reason : undefined;
+  const listed = clusterRollout && (isHeldUp(clusterRollout.standing) || clusterRollout.standing === "held");
+  return listed ? clusterRollout.why?.reason : undefined;
 }
 
 function addToCount(transaction: Transaction, entry: StateIndexEntry, amount: number, state = entry.standing): void {

@@ -88,6 +88,7 @@ const STATE_SORT_KEYS: Record<ClusterState, string> = {
   looking: "07",
   rechecking: "08",
   waiting: "09",
+  held: "09a",
   unmatched: "10",
   skipped: "11",
   succeeded: "12",

@@ -79,7 +79,7 @@ const stateIndexEntrySchema = z.object({
   standing: clusterStateSchema,
   stage: z.string(),
   cluster: z.string(),
-  /** Set for a failed or blocked cluster, so that problems can be grouped without reading each cluster's record. */
+  /** Set for a failed, blocked or held cluster, so that problems can be grouped without reading each cluster's record. */
   reason: reasonSchema.optional(),
 });
 export type StateIndexEntry = z.infer<typeof stateIndexEntrySchema>;

@@ -16,6 +16,7 @@ import { isOrder, type OrderId, OrderUnfinished, parseOrderHeaders } from "../..
 import { NO_SUCH_ROUTE } from "../../../shared/model/api/routes.ts";
 import { refuseLocalOnly } from "../../../shared/model/credential.ts";
 import { exceedsJsonLimits, MAX_NESTING } from "../../../shared/model/limits.ts";
+import type { Role } from "../../../shared/model/records/token.ts";
 import { allows } from "../../../shared/model/records/token.ts";
 import type { Authenticator } from "./authenticator.ts";
 import { openApiDocument } from "./openapi.ts";
@@ -46,10 +47,14 @@ function queryOf(request: HonoRequest): Record<string, unknown> {
 }
 
 /** A field in the path overrides the same field in the body or query. */
-async function call<O extends Operation>(api: Api, operation: O, exchange: Exchange): Promise<Output<O>> {
+async function fieldsOf(operation: Operation, exchange: Exchange): Promise<Record<string, unknown>> {
   const request = exchange.req;
   const given = OPERATIONS[operation].method === "POST" ? await bodyOf(exchange) : queryOf(request);
-  return api[operation](parseInput(operation, { ...given, ...fieldsSchema.parse(request.param()) }));
+  return { ...given, ...fieldsSchema.parse(request.param()) };
+}
+
+function call<O extends Operation>(api: Api, operation: O, fields: unknown): Promise<Output<O>> {
+  return api[operation](parseInput(operation, fields));
 }
 
 /** A credential that arrives over HTTP never makes this machine run a command or read a file. */
@@ -93,14 +98,17 @@ export function serveApi(
     return next();
   });
   for (const operation of OPERATION_NAMES) {
-    const { method, path, role, status = 200 } = OPERATIONS[operation];
+    const { method, path, role, adminFlag, status = 200 } = OPERATIONS[operation];
     app.on(method, path.replaceAll(/\{(\w+)\}/g, ":$1"), async (exchange) => {
       exchange.set("operation", operation);
       const caller = exchange.get("caller");
-      if (!caller || !allows(caller.role, role))
-        return refuse(exchange, { code: "forbidden", message: authenticator.describeMissingRole(role, caller?.role) });
+      const forbid = (needed: Role): Response =>
+        refuse(exchange, { code: "forbidden", message: authenticator.describeMissingRole(needed, caller?.role) });
+      if (!caller || !allows(caller.role, role)) return forbid(role);
+      const fields = await fieldsOf(operation, exchange);
+      if (adminFlag !== undefined && fields[adminFlag] && !allows(caller.role, "admin")) return forbid("admin");
       const order = isOrder(operation) ? parseOrderHeaders((name) => exchange.req.header(name)) : undefined;
-      const reply = await call(overHttp(apiOf(caller, order), caller, authenticator), operation, exchange);
+      const reply = await call(overHttp(apiOf(caller, order), caller, authenticator), operation, fields);
       return exchange.body(JSON.stringify(reply), status, { "Content-Type": "application/json" });
     });
   }

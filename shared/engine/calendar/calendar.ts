@@ -26,6 +26,8 @@ export interface ClusterCalendar {
   keepsMinor?: boolean;
   ignoresFreezesAt?: number;
   ignoresWindows?: boolean;
+  /** Lifts every window and freeze until then. */
+  ignoredUntil?: number;
 }
 
 type CalendarState =
@@ -41,7 +43,8 @@ type CalendarState =
 const HORIZON = 400 * DAY;
 
 export function calendarAt(calendar: ClusterCalendar, now: number): CalendarState {
-  const gates = gatesOf(calendar);
+  const { ignoredUntil } = calendar;
+  const gates = gatesOf(calendar).map((gate) => (ignoredUntil === undefined ? gate : liftedUntil(gate, ignoredUntil)));
   const closed = gates.find((gate) => nextOpen(gate, now) > now);
   if (!closed) {
     const until = gates.reduce((soonest, gate) => Math.min(soonest, nextClosed(gate, now, soonest)), Infinity);

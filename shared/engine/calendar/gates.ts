@@ -84,10 +84,15 @@ export function planWindowGate({ days = [], startTime, endTime, timeZone: zone =
   };
 }
 
+/** When the day after `date` begins in that zone. */
+export function endOfDay(zone: string, date: string): number {
+  return whenClocksReach(zone, Date.parse(date) + DAY);
+}
+
 function frozenSpan(freeze: Freeze, zone: string): Span {
   const instants = { start: Date.parse(freeze.from), end: Date.parse(freeze.to) };
   if (!isDate(freeze.from) && !mayBeDays(freeze)) return instants;
-  const days = { start: whenClocksReach(zone, instants.start), end: whenClocksReach(zone, instants.end + DAY) };
+  const days = { start: whenClocksReach(zone, instants.start), end: endOfDay(zone, freeze.to) };
   if (isDate(freeze.from) || instants.start === instants.end) return days;
   // Cover both interpretations. In every zone they overlap, and the whole days end later.
   return { start: Math.min(instants.start, days.start), end: days.end };

@@ -10,17 +10,20 @@ import { parseVersion } from "../../model/version.ts";
 import { listOf } from "../../text/wording.ts";
 import { isoTime } from "../../time/clock.ts";
 import { type ClusterCalendar, calendarAt, calendarsSelecting } from "../calendar/calendar.ts";
-import { type Idle, observedOnCluster, toBlocked, toSkipped, toWaiting } from "../cluster-state.ts";
+import { checkHold } from "../calendar/hold.ts";
+import { type Idle, isFinal, observedOnCluster, toBlocked, toHeld, toSkipped, toWaiting } from "../cluster-state.ts";
 import * as conditions from "../conditions/cluster.ts";
 import { clusterDeleted } from "../conditions/rollout.ts";
 import { type ClusterContext, type ReconcileContext, revisionOf } from "../context.ts";
 import type { Closed, Gate } from "../gate.ts";
 import { stageOf } from "../rollout/assignment.ts";
-import { checkEnded, checkStageOrder, checkSuspended, isCatchingUp } from "../rollout/stage-gate.ts";
+import { checkClusterTurn, checkEnded, checkSuspended, isCatchingUp } from "../rollout/stage-gate.ts";
 import { specOf } from "../strategy.ts";
 
 type ClusterSettings = Pick<ClusterContext, "upgrade" | "cluster" | "protections"> & { rollout?: Rollout };
-export type CalendarContext = ClusterSettings & Pick<ClusterContext, "calendars" | "now">;
+export type CalendarContext = ClusterSettings &
+  Pick<ClusterContext, "calendars" | "now"> &
+  Partial<Pick<ClusterContext, "clusterRollout">>;
 type VersionStep = Pick<NodeTask, "from" | "version">;
 
 /** Leaves out the calendar, which depends on the Plan. */
@@ -38,13 +41,29 @@ export function clusterGate(context: Omit<ClusterContext, "revisions">): Gate {
   const stage = stageOf(upgrade, rollout.scope, cluster);
   if (isCatchingUp(upgrade, rollout) || stage !== clusterRollout.stage) return { kind: "undecided" };
 
-  const wait = checkSuspended(upgrade, rollout) ?? checkStageOrder(upgrade, rollout, clusterRollout.stage);
+  const held = heldGate(context);
+  if (held) return held;
+
+  const wait = checkSuspended(upgrade, rollout) ?? checkClusterTurn(upgrade, rollout, clusterRollout);
   if (wait) {
     const forGood = wait.reason === "PlanMissing" || wait.reason === "VersionExcluded";
     return { kind: "closed", state: "waiting", why: wait, forGood };
   }
   const pause = clusterPause(context);
   return pause ? { kind: "closed", state: "blocked", why: pause } : { kind: "open" };
+}
+
+/** A rollback waits for the cluster instead of passing over it, since it would else succeed with the release still there. */
+export function heldGate({
+  rollout,
+  cluster,
+  protections,
+  now,
+}: ClusterSettings & { now: number }): Closed | undefined {
+  const hold = checkHold(protections?.cluster ?? cluster, now);
+  return (
+    hold && { kind: "closed", state: rollout?.rollback ? "blocked" : "held", why: hold.why, changesAt: hold.until }
+  );
 }
 
 /** The cluster's gate, narrowed to one node in progress. */
@@ -67,7 +86,20 @@ function closedForGood(why: Condition, state: Closed["state"] = "waiting"): Clos
 
 export function idleAtGate({ clusterRollout }: Pick<ClusterContext, "clusterRollout">, gate: Closed): Idle {
   if (gate.state === "waiting") return toWaiting(clusterRollout);
+  if (gate.state === "held") return toHeld(gate.why, gate.changesAt);
   return gate.state === "skipped" ? toSkipped(gate.why) : toBlocked(observedOnCluster(gate.why), gate.changesAt);
+}
+
+/**
+ * Enters or leaves `held` by the records alone, since a held cluster may well be switched off. One that has a result
+ * keeps it, and one that this rollout has changed must first show that it is healthy.
+ */
+export function decideHold({ clusterRollout }: Pick<ClusterContext, "clusterRollout">, gate: Gate): Idle | undefined {
+  const { standing, begun } = clusterRollout;
+  if (gate.kind === "undecided") return undefined;
+  if (gate.kind === "open" || gate.state !== "held") return standing === "held" ? toWaiting(clusterRollout) : undefined;
+  const hasResult = isFinal(standing) || standing === "rechecking";
+  return standing === "held" || !(begun || hasResult) ? toHeld(gate.why, gate.changesAt) : undefined;
 }
 
 export function clusterPause({ upgrade, cluster, protections }: ClusterSettings): Condition | undefined {
@@ -133,6 +165,7 @@ export function calendarFor(context: CalendarContext, plan?: Plan, task?: Versio
     others: [...ofCalendars, ...ofFleet, ...(ofRun ? [{ owner: "stored Cluster", spec: stored }] : [])],
     keepsMinor: keepsMinor(context, plan, task),
     ignoresFreezesAt: (rollout?.rollback ?? upgrade.run)?.ignoresFreezesAt,
+    ignoredUntil: context.clusterRollout?.expedited?.ignoresCalendarUntil,
     ignoresWindows: rollout?.rollback !== undefined,
   };
 }
@@ -146,7 +179,7 @@ export function ignoredFreeze(context: CalendarContext): Condition | undefined {
 }
 
 /** For `plan` and `explain`: the calendar of each of the rollout's Plans, whether or not the cluster waits for it now. */
-export function describeCalendar(context: Omit<ClusterContext, "clusterRollout">): {
+export function describeCalendar(context: CalendarContext & Pick<ClusterContext, "rollout" | "revisions">): {
   closed: Condition[];
   notes: string[];
 } {

@@ -10,12 +10,12 @@ import { unlessForbidden } from "../cluster-reader.ts";
 import * as state from "../cluster-state.ts";
 import { clusterBusy } from "../conditions/cluster.ts";
 import type { ClusterContext, ReconcileContext } from "../context.ts";
-import type { Gate } from "../gate.ts";
+import type { Closed, Gate } from "../gate.ts";
 import { checkAllNodes, findUnstableNode } from "../health/cluster-health.ts";
 import { checkEnded, isStageUnstarted } from "../rollout/stage-gate.ts";
 import { specOf, stagesOf } from "../strategy.ts";
 import { backOff, backOffBlocked } from "../timing.ts";
-import { idleAtGate } from "./gate.ts";
+import { decideHold, idleAtGate } from "./gate.ts";
 import { findOtherHolder } from "./lease.ts";
 import { idleForWorkload, type NextStep, startNodes } from "./start-nodes.ts";
 import { hasUpgradedServerLeft } from "./upgraded-servers.ts";
@@ -33,6 +33,13 @@ export async function decideNextStep(context: ReconcileContext, gate: Gate): Pro
     if (state.isFinal(standing)) return state.toSameState(clusterRollout, clusterRollout.why);
     return (planned && findFailure(context)) ?? idleAtGate(context, gate);
   }
+
+  if (standing === "held" && gate.kind === "undecided") return waitForGate;
+  const hold = decideHold(context, gate);
+  if (hold && hold.state !== "held") return hold;
+  // A hold neither hides a failure, nor keeps a cluster at the target from being verified again.
+  if (hold && (standing === "held" || planned?.verdict?.standing !== "succeeded"))
+    return (planned && findFailure(context)) ?? hold;
 
   // A plan that ends before it has made any task leaves an earlier rollout's tasks, and so would the next plan.
   const outdated = !planned?.verdict && next.some(({ rolloutId }) => rolloutId !== rollout.id);
@@ -55,7 +62,7 @@ export async function decideNextStep(context: ReconcileContext, gate: Gate): Pro
   }
 
   if (gate.kind === "undecided") return waitForGate;
-  if (gate.kind === "closed") return idleAtGate(context, gate);
+  if (gate.kind === "closed") return await idleOrHold(context, gate);
   if (active.some(({ run }) => run.ending?.phase === "Failed")) return { kind: "wait" };
   if (mustReturnSlot(context)) return state.toReady();
   if (context.busyWith !== undefined) {
@@ -66,6 +73,13 @@ export async function decideNextStep(context: ReconcileContext, gate: Gate): Pro
   );
 }
 
+/** A stage goes on without a held cluster, so one that the release has made unhealthy must not become one. */
+async function idleOrHold(context: ReconcileContext, gate: Closed): Promise<state.Idle> {
+  const mayBeHarmed = gate.state === "held" && context.clusterRollout.begun && context.active.length === 0;
+  const unhealthy = mayBeHarmed ? ((await awaitStableNodes(context)) ?? (await checkWorkloads(context))) : undefined;
+  return unhealthy ?? idleAtGate(context, gate);
+}
+
 /** That of the first failed node, or else the cluster's own. */
 export function findFailure(context: Pick<ReconcileContext, "failed" | "clusterRollout">): state.Idle | undefined {
   const [task] = context.failed;
@@ -74,8 +88,11 @@ export function findFailure(context: Pick<ReconcileContext, "failed" | "clusterR
 }
 
 /** The slot is another stage's, or was carried over into a stage that has not opened yet. */
-function mustReturnSlot({ upgrade, rollout, clusterRollout: { slot, stage, begun } }: ReconcileContext): boolean {
-  return slot !== undefined && (slot.stage !== stage || (!begun && isStageUnstarted(upgrade, rollout, stage)));
+function mustReturnSlot({ upgrade, rollout, clusterRollout }: ReconcileContext): boolean {
+  const { slot, stage, begun, expedited } = clusterRollout;
+  return (
+    slot !== undefined && (slot.stage !== stage || (!begun && !expedited && isStageUnstarted(upgrade, rollout, stage)))
+  );
 }
 
 /** A slot would be wasted on a cluster whose Lease another pipeline holds. */
@@ -92,7 +109,7 @@ async function followVerdict(context: ReconcileContext, gate: Gate, verdict: Ver
     return (await hasUpgradedServerLeft(context)) ? { kind: "plan" } : await verifyCluster(context);
   }
   if (verdict.standing !== "blocked") return state.toVerdict(verdict);
-  if (gate.kind === "closed" && gate.forGood) return idleAtGate(context, gate);
+  if (gate.kind === "closed" && (gate.forGood || gate.state === "held")) return await idleOrHold(context, gate);
   // Only a new plan can tell whether the obstacle has cleared.
   const plannedAt = clusterRollout.planned?.at ?? now;
   const replanAt = backOff(plannedAt, clusterRollout.blockedSince ?? plannedAt, 2 * SECOND);

@@ -12,7 +12,7 @@ import { installedBy } from "../node/context.ts";
 import { toSucceededTask } from "../node/verify.ts";
 import { specOf, stagesOf, verifyTimeoutMs } from "../strategy.ts";
 import { backOff, backOffBlocked, earliest } from "../timing.ts";
-import { clusterGate, idleAtGate } from "./gate.ts";
+import { clusterGate, decideHold, idleAtGate } from "./gate.ts";
 import { awaitDeletion } from "./lease.ts";
 import { findFailure, pendingSoakMs } from "./next-step.ts";
 
@@ -90,6 +90,11 @@ function decideBetweenNodes(context: Context, why: Condition): ClusterRollout {
   const { standing, begun, slot, dropped } = clusterRollout;
   const retrying = clusterRollout.retry !== undefined;
 
+  const gate = clusterGate(context);
+  const hold = decideHold(context, gate);
+  if (hold) return state.becomeIdle(withoutSlot(clusterRollout), hold, now);
+  if (standing === "held") return state.keepState(clusterRollout, now);
+
   // A finished cluster keeps its result, except that one in its soak has to answer.
   const soaking = standing === "succeeded" && pendingSoakMs(context) > 0;
   if (state.isFinal(standing) && !soaking && !retrying) return stopChecking(clusterRollout);
@@ -100,7 +105,6 @@ function decideBetweenNodes(context: Context, why: Condition): ClusterRollout {
   if (failure) return state.becomeIdle(stopChecking(clusterRollout), failure, now);
 
   const record = withoutSlot(clusterRollout);
-  const gate = clusterGate(context);
   if (gate.kind === "closed" && gate.forGood) return state.becomeIdle(record, idleAtGate(context, gate), now);
   const toSilent = isReleaseSuspect(context) ? state.toAiling : state.toUnreachable;
   return state.becomeIdle(record, toSilent(why, backOffBlocked(context)), now);

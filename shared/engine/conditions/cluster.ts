@@ -1,7 +1,7 @@
 import type { CheckResult } from "../../model/check.ts";
 import type { Plan } from "../../model/plan.ts";
 import type { Condition, Reason } from "../../model/reasons.ts";
-import type { ClusterRecord } from "../../model/records/cluster-record.ts";
+import type { ClusterRecord, Hold } from "../../model/records/cluster-record.ts";
 import type { NodeTask, StoredRefusal } from "../../model/records/node-task.ts";
 import { URL_LOST } from "../../secrets/urls.ts";
 import { excerpt, listOf, targetOf } from "../../text/wording.ts";
@@ -13,6 +13,12 @@ import { cannot } from "./node.ts";
 
 export function clusterPaused(cluster: string): Condition {
   return { reason: "Paused", message: `Cluster ${cluster} is paused. To go on, apply it with paused: false.` };
+}
+
+/** `until` is worded, in the cluster's zone. */
+export function clusterHeld(cluster: string, { by, reason }: Hold, until: string): Condition {
+  const message = `Cluster ${cluster} is held until ${until}, by ${by}${reason ? ` (${reason})` : ""}. To end that sooner: fleetroll unhold ${cluster}`;
+  return { reason: "Held", message };
 }
 
 export function clusterPausedByRun(cluster: string): Condition {

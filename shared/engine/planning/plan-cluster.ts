@@ -251,6 +251,8 @@ export function keptOfSurvey(
   result: Pick<Planned, "clusterRollout" | "changes">,
 ): Pick<Planned, "clusterRollout" | "changes"> {
   if (!clusterRollout.survey) return result;
+  if (result.clusterRollout.standing === "held")
+    return { ...result, clusterRollout: { ...result.clusterRollout, survey: undefined } };
   const state = result.clusterRollout.replan ? undefined : result.clusterRollout.planned?.verdict?.standing;
   if (state === "succeeded" || state === "skipped" || state === "unmatched")
     return { ...result, clusterRollout: { ...result.clusterRollout, survey: undefined } };

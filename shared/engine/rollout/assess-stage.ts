@@ -165,6 +165,7 @@ export function needsEvidence(stage: Stage, size: number, clustersAreNamed: bool
 const OUTCOME_WORDS: [ClusterState, string][] = [
   ["failed", "failed"],
   ["unreachable", "unreachable"],
+  ["held", "held"],
   ["skipped", "skipped"],
   ["unmatched", "with no node to upgrade"],
 ];

@@ -139,6 +139,7 @@ function statusAfterLastStage({ allNewer, rollout }: RolloutContext, stages: Sta
   if (notTakenBack) return { phase: "Failed", culprit: notTakenBack };
   if (first("succeeded")) return { phase: "Succeeded" };
   if (first("unreachable")) return { phase: "Running", culprit: first("unreachable") };
+  if (first("held")) return { phase: "Running", culprit: first("held") };
   if (allNewer === "unknown") return { phase: "Running", why: conditions.SORTING };
   if (allNewer) return { phase: "Failed", why: conditions.everyNodeIsNewer(allNewer.message) };
   // A user skipped them, or their channel is behind.
@@ -208,6 +209,7 @@ function collectWarnings({ rollout, stateCounts }: RolloutContext, stages: Stage
     ),
     ...about(countClusters(stateCounts.get(NO_STAGE) ?? {}), "matched no stage, and will not be upgraded"),
     ...about(countClusters(stateCounts.get(NOT_IMPORTED) ?? {}), "will take part once imported"),
+    ...about(total("held"), "will catch up once no longer held"),
     ...about(countClusters(stateCounts.get(LEFT) ?? {}), "left the rollout, by being relabelled or deleted"),
     ...(total("succeeded") + total("skipped") > 0 ? about(total("unmatched"), unmatched) : []),
     ...(rollout.rollback || stages.some(({ phase }) => phase === "Failed")

@@ -9,7 +9,17 @@ import {
   type UnresolvedFailure,
 } from "../../model/records/rollout.ts";
 import { documentFor, type UpgradeRecord, usesRunCluster } from "../../model/records/upgrade-record.ts";
-import { dropCluster, grantSlot, inheritFailure, isFinal, joinRollout, requestRecheck } from "../cluster-state.ts";
+import { checkHold } from "../calendar/hold.ts";
+import {
+  dropCluster,
+  grantSlot,
+  holdCluster,
+  inheritFailure,
+  isFinal,
+  joinRollout,
+  requestRecheck,
+  wake,
+} from "../cluster-state.ts";
 import * as conditions from "../conditions/rollout.ts";
 import { matches } from "../selectors.ts";
 import { stagesOf } from "../strategy.ts";
@@ -73,9 +83,23 @@ export function assignCluster(
     current?.stage === stage ? current : dropCluster({ ...(current ?? join(context, stage, stored)), stage }, why, now);
   if (!isImported(cluster)) return setAside(NOT_IMPORTED, conditions.notImported(name));
   if (stage === NO_STAGE) return setAside(NO_STAGE, conditions.inNoStage(rollout.upgrade, name));
-  if (!current || !isStageName(current.stage)) return join(context, stage, stored);
+  if (!current || !isStageName(current.stage)) return followHold(context, join(context, stage, stored));
   const placed = current.stage === stage && current.fromRun === fromRun ? current : { ...current, stage, fromRun };
-  return placed.look === rollout.look ? placed : requestRecheck({ ...placed, look: rollout.look }, now);
+  return followHold(
+    context,
+    placed.look === rollout.look ? placed : requestRecheck({ ...placed, look: rollout.look }, now),
+  );
+}
+
+/** A waiting cluster is held at once. For any other, a reconcile decides. A run's own record has no hold. */
+function followHold({ now, rollout, cluster }: AssignmentContext, record: ClusterRollout): ClusterRollout {
+  if (cluster.fromRun || record.dropped) return record;
+  const hold = checkHold(cluster, now);
+  const { standing, begun, why } = record;
+  if (hold && standing === "waiting" && !begun && !rollout.rollback)
+    return holdCluster(record, hold.why, hold.until, now);
+  const outdated = why?.reason === "Held" ? why.message !== hold?.why.message : hold && !isFinal(standing);
+  return outdated && standing !== "waiting" && standing !== "halted" ? wake(record, now) : record;
 }
 
 function lastBegunIn(record: ClusterRollout | undefined): number | undefined {
@@ -114,6 +138,7 @@ export function reactsToEdits(
   upgrade: UpgradeRecord,
 ): boolean {
   if (standing === "waiting" || standing === "halted") return false;
+  if (standing === "held") return true;
   const soaks = upgrade.resource.spec.stages?.some(({ name, soak }) => name === stage && soak !== undefined);
   return !isFinal(standing) || (standing === "succeeded" && soaks === true);
 }

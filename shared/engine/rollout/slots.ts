@@ -8,7 +8,6 @@ import { countClusters, type StageAssessment } from "./assess-stage.ts";
 
 /** How many more clusters of a stage may start. An `ailing` cluster uses up a slot without having one. */
 export function freeSlots({ slots }: RolloutContext, stages: StageAssessment[], stage: StageAssessment): number {
-  if (stage.record.waitsFor !== undefined) return 0;
   if (stages.some(({ counts, budgets }) => countClusters(counts, ["failed", "rechecking"]) > budgets.failures))
     return 0;
   let used = stage.counts.ailing ?? 0;

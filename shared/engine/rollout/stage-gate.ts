@@ -46,6 +46,22 @@ export function checkStageOrder(upgrade: UpgradeRecord, rollout: Rollout, stageN
   return conditions.stageRemoved(stageName);
 }
 
+type Place = Pick<ClusterRollout, "stage" | "expedited">;
+
+/** An expedited cluster does not wait for earlier stages, but needs its own stage's approval. */
+export function checkClusterTurn(
+  upgrade: UpgradeRecord,
+  rollout: Rollout,
+  { stage, expedited }: Place,
+): Condition | undefined {
+  return expedited ? checkApproval(upgrade, rollout, stage) : checkStageOrder(upgrade, rollout, stage);
+}
+
+/** As `checkStageGate`, for one of the stage's clusters. */
+export function checkClusterMayStart(upgrade: UpgradeRecord, rollout: Rollout, place: Place): Condition | undefined {
+  return checkStopped(upgrade, rollout) ?? checkClusterTurn(upgrade, rollout, place);
+}
+
 export function checkApproval(upgrade: UpgradeRecord, rollout: Rollout, stage: string): Condition | undefined {
   const needed = stagesOf(specOf({ upgrade, rollout })).some(({ name, approval }) => name === stage && approval);
   if (!needed || isApproved(rollout, stage)) return undefined;
@@ -71,19 +87,20 @@ export function isCatchingUp(upgrade: UpgradeRecord, rollout: Rollout): boolean 
 export function clusterCondition(
   upgrade: UpgradeRecord,
   rollout: Rollout,
-  { cluster, stage, standing, why }: ClusterRollout,
+  clusterRollout: ClusterRollout,
 ): ClusterCondition | undefined {
+  const { cluster, stage, standing, why, expedited } = clusterRollout;
   switch (standing) {
     case "waiting":
     case "halted":
-      return checkStageGate(upgrade, rollout, stage) ?? conditions.clusterBeingChecked(cluster);
+      return checkClusterMayStart(upgrade, rollout, clusterRollout) ?? conditions.clusterBeingChecked(cluster);
     case "ready": {
-      const previous = stageRecordOf(rollout, stage)?.waitsFor;
+      const previous = expedited ? undefined : stageRecordOf(rollout, stage)?.waitsFor;
       const wait =
         previous === undefined
           ? conditions.waitingForSlot(cluster, stage)
           : conditions.waitingForRecheck(stage, previous);
-      return checkStageGate(upgrade, rollout, stage) ?? wait;
+      return checkClusterMayStart(upgrade, rollout, clusterRollout) ?? wait;
     }
     case "looking":
       return why?.reason === "WorkloadUnhealthy" ? why : conditions.clusterBeingChecked(cluster);

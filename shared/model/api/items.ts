@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { calendarSpecSchema } from "../calendar.ts";
 import { clusterSpecSchema } from "../cluster.ts";
 import { rolloutPhaseSchema } from "../phases.ts";
 import { eventSchema } from "../records/event.ts";
@@ -19,6 +20,22 @@ export const clusterItemSchema = z.object({
   status: clusterStateSchema,
 });
 export type ClusterItem = z.infer<typeof clusterItemSchema>;
+
+export const calendarItemSchema = z.object({
+  apiVersion: z.string(),
+  kind: z.literal("Calendar"),
+  metadata,
+  spec: calendarSpecSchema,
+});
+
+export const secretItemSchema = z.object({
+  apiVersion: z.string(),
+  kind: z.literal("Secret"),
+  metadata: z.object({ name: z.string(), namespace: z.string() }),
+  type: z.string().optional(),
+  /** Each value is `(hidden)`. Absent if the Secret cannot be decrypted. */
+  data: z.record(z.string(), z.string()).optional(),
+});
 
 export const planItemSchema = z.object({
   apiVersion: z.string(),

@@ -1,19 +1,22 @@
 import * as z from "zod";
 import { UserError } from "../../errors.ts";
+import { dayOrInstantSchema, timeZoneSchema } from "../calendar.ts";
 import { credentialSchema } from "../credential.ts";
 import { durationSchema } from "../fields.ts";
 import { describeIssue, formatPath } from "../issues.ts";
-import { dnsLabelSchema, labelsSchema, shortNameSchema } from "../names.ts";
+import { dnsLabelSchema, labelKeySchema, labelsSchema, shortNameSchema } from "../names.ts";
 import { IGNORABLE_BY_RUN, reasonSchema } from "../reasons.ts";
 import { type Role, roleSchema } from "../records/token.ts";
 import { resourceSchema } from "../resource.ts";
 import {
+  calendarItemSchema,
   clusterItemSchema,
   deadLetterItemSchema,
   eventItemSchema,
   nodeItemSchema,
   planItemSchema,
   rolloutItemSchema,
+  secretItemSchema,
   tokenItemSchema,
   upgradeItemSchema,
 } from "./items.ts";
@@ -66,6 +69,7 @@ const importInput = z.strictObject({
   name: shortNameSchema,
   credential: credentialSchema,
   labels: labelsSchema.optional(),
+  timeZone: timeZoneSchema.optional(),
   /** Where its Plans will be, for the check of its permissions. */
   namespaces: z.array(dnsLabelSchema).max(MAX_NAMESPACES).optional(),
   /**
@@ -137,6 +141,7 @@ const TABLE = {
     output: explanationSchema,
   },
   listClusters: list("/v1/clusters", "A page of Clusters", clusterItemSchema),
+  listCalendars: list("/v1/calendars", "A page of Calendars", calendarItemSchema),
   listPlans: list("/v1/plans", "A page of Plans", planItemSchema),
   listUpgrades: list("/v1/upgrades", "A page of Upgrades", upgradeItemSchema),
   listRollouts: list("/v1/rollouts", "A page of rollouts", rolloutItemSchema),
@@ -174,6 +179,21 @@ const TABLE = {
     "Go on without a node, a cluster, every failed cluster or a stage",
     targetedCommand.extend({ stage: name.optional() }),
   ),
+  expedite: {
+    ...steer(
+      "/v1/upgrades/{upgrade}/expedite",
+      "Take one cluster now, ahead of its stage; `ignoreCalendar` needs an admin",
+      command.extend({ cluster: name, ignoreCalendar: z.boolean().optional() }),
+    ),
+    adminFlag: "ignoreCalendar",
+  },
+  hold: steer(
+    "/v1/clusters/{cluster}/hold",
+    "Keep a cluster on its version",
+    // A day is included, in the cluster's zone.
+    z.strictObject({ cluster: name, until: dayOrInstantSchema, reason: note.optional() }),
+  ),
+  unhold: steer("/v1/clusters/{cluster}/unhold", "End a cluster's hold", commandForAll.extend({ cluster: name })),
   pauseAll: steer("/v1/pause", "Pause every Upgrade, also those applied later", commandForAll),
   resumeAll: steer("/v1/resume", "Lift the pause of every Upgrade", commandForAll),
   redrive: {
@@ -243,11 +263,27 @@ const TABLE = {
       warnings: texts,
     }),
   },
+  label: {
+    ...route("admin", "POST", "/v1/clusters/{cluster}/labels", "Set and remove labels of a cluster"),
+    input: z.strictObject({
+      cluster: name,
+      set: labelsSchema.optional(),
+      remove: z.array(labelKeySchema).optional(),
+      reason: note.optional(),
+    }),
+    output: receipt,
+  },
+  // Their keys are encrypted with their values.
+  listSecrets: {
+    ...list("/v1/secrets", "A page of Secrets, without their values", secretItemSchema),
+    role: "admin" as const,
+  },
   importAgent: {
     ...route("admin", "POST", "/v1/agents", "Add a cluster that has an agent, or rotate that agent's token"),
     input: z.strictObject({
       name: shortNameSchema,
       labels: labelsSchema.optional(),
+      timeZone: timeZoneSchema.optional(),
       /** How long the previous token keeps working. Default: not at all. */
       grace: durationSchema.optional(),
     }),

@@ -21,6 +21,8 @@ export const clusterStateSchema = z.object({
   credentialExpiresAt: timeSchema.optional(),
   /** Only if it is reached through an agent. Empty until the agent has called. */
   agent: z.object({ version: z.string().optional(), lastHeardAt: timeSchema.optional() }).optional(),
+  /** Only while it lasts. */
+  hold: z.object({ until: timeSchema, by: z.string(), reason: z.string().optional() }).optional(),
   /** Why the last read of it failed. */
   ...explainedShape,
 });

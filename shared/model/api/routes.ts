@@ -9,6 +9,8 @@ export interface Route {
   path: string;
   /** The lowest role that may call it. */
   role: Role;
+  /** A field of the input that only an admin may set to true. */
+  adminFlag?: string;
   summary: string;
   status?: 202;
 }

@@ -17,6 +17,9 @@ const inventorySchema = z.object({
 });
 export type Inventory = z.infer<typeof inventorySchema>;
 
+const holdSchema = z.object({ until: z.number(), by: z.string(), at: z.number(), reason: z.string().optional() });
+export type Hold = z.infer<typeof holdSchema>;
+
 const fromRun = z.boolean().optional();
 
 export const clusterRecordSchema = z.object({
@@ -24,6 +27,8 @@ export const clusterRecordSchema = z.object({
   labels: z.record(z.string(), z.string()),
   annotations: z.record(z.string(), z.string()).optional(),
   spec: clusterSpecSchema,
+  /** Apart from `spec`, so that an apply leaves it. It stays after it has ended. */
+  hold: holdSchema.optional(),
   /** The UID of its `kube-system` namespace. Unknown until the cluster has answered once. */
   uid: z.string().optional(),
   /** Empty until it is imported, as is `credentialId`. */
@@ -70,6 +75,10 @@ export function isLive(cluster: ClusterRecord | undefined): boolean {
 
 export function isImported({ importedAt }: ClusterRecord): boolean {
   return importedAt !== undefined;
+}
+
+export function holdAt({ hold }: ClusterRecord, now: number): Hold | undefined {
+  return hold && now < hold.until ? hold : undefined;
 }
 
 export function labelsOf({ name, labels }: Pick<ClusterRecord, "name" | "labels">): Labels {

@@ -15,6 +15,7 @@ export const CLUSTER_STATES = [
   "looking",
   "rechecking",
   "waiting",
+  "held",
   "unmatched",
   "skipped",
   "succeeded",
@@ -79,6 +80,8 @@ const requests = {
   skippedNodes: z.array(z.string()).optional(),
   /** It is to take no further part, for this reason. */
   dropped: conditionSchema.optional(),
+  /** It goes ahead of its stage, until it has succeeded. */
+  expedited: z.object({ ignoresCalendarUntil: z.number().optional() }).optional(),
   /** The id of the rollout that a person has allowed to take nodes back to what a restored backup asks for. */
   overruled: z.string().optional(),
   /** The rollout's `look` counter when it last had this cluster rechecked. */

@@ -163,6 +163,8 @@ export const rolloutSchema = z.object({
   checking: checkRequestSchema.optional(),
   /** Those that are not done yet, newest first. */
   commands: z.array(bulkCommandSchema).optional(),
+  /** The clusters that were expedited and have yet to finish, in the order of their commands. */
+  expedited: z.array(z.string()).optional(),
   stages: z.array(stageRecordSchema),
   departures: z.array(unresolvedFailureSchema).optional(),
   /** Some cluster has had a slot in it. */
