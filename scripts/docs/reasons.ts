@@ -11,6 +11,7 @@ export const REASON_GROUPS: Partial<Record<Reason, string>> = {
   DisruptionBudget: "Drains",
   ImagePull: "Jobs and their results",
   WorkloadUnhealthy: "Health",
+  HookFailed: "Hooks",
   UnsupportedDistribution: "Skipped, or not verified",
   Aborted: "Ended by a user or by the rollout",
 };
@@ -37,6 +38,10 @@ export const REASON_HELP: Record<Reason, { meaning: string; remedy: string }> = 
   InProgress: {
     meaning: "A node is starting or being taken over, or a result is being recorded.",
     remedy: "Wait a moment.",
+  },
+  HookRunning: {
+    meaning: "A hook runs before the cluster's first node, or after its last.",
+    remedy: "Wait. It fails after its `timeout`.",
   },
   JobRunning: { meaning: "A step's Job is running.", remedy: "Wait. `kubectl logs` on the Job shows how far it is." },
   Draining: {
@@ -361,6 +366,11 @@ export const REASON_HELP: Record<Reason, { meaning: string; remedy: string }> = 
       "An upgraded node has gone NotReady again, and has not been Ready for `strategy.health.stableFor` since. Or a node's drain was interrupted five times by another node going down, and it waits 30 minutes.",
     remedy:
       "Wait, and look at the kubelet's service, or skip the node. `fleetroll retry UPGRADE` ends the 30 minutes early.",
+  },
+  HookFailed: {
+    meaning:
+      "A hook has not passed. The cluster is Blocked while it is tried again. After its `timeout`, a `beforeCluster` hook keeps the cluster Blocked, and an `afterCluster` hook fails it.",
+    remedy: "Fix what the message names, and retry the cluster. Or skip it.",
   },
   UnsupportedDistribution: {
     meaning:

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { quoted } from "../text/wording.ts";
+import { listOf, quoted } from "../text/wording.ts";
 import { SECOND } from "../time/clock.ts";
 import {
   closedObject,
@@ -16,25 +16,26 @@ import { isSecretKind } from "./permissions.ts";
 export const CLUSTER_PLACEHOLDER = "$(CLUSTER)";
 
 /** Left as it is in a query, a misspelt placeholder would match no series, and the check would always pass. */
-function withPlaceholders(text: z.ZodString, ...known: string[]): z.ZodString {
+export function withPlaceholders(text: z.ZodString, known: string[] = []): z.ZodString {
   const unknownIn = (input: unknown): string | undefined =>
     String(input)
       .match(/\$\(\w+\)/g)
       ?.find((placeholder) => !known.includes(placeholder));
+  const remedy =
+    known.length > 1 ? `only ${listOf(known)} are` : `only ${CLUSTER_PLACEHOLDER} is, in a check's url or query`;
   return text.refine((input) => unknownIn(input) === undefined, {
-    error: ({ input }) =>
-      `has ${quoted(unknownIn(input))}, which is not filled here; only ${CLUSTER_PLACEHOLDER} is, in a check's url or query`,
+    error: ({ input }) => `has ${quoted(unknownIn(input))}, which is not filled here; ${remedy}`,
   });
 }
 
 /** A login belongs in the Secret that `secret` names, not in the URL. */
-const urlSchema = httpUrlSchema.refine(
+export const urlWithoutLoginSchema = httpUrlSchema.refine(
   (url) => !/^[^/]*\/\/[^/?#]*@/.test(url),
   "has a user or password in it; put credentials in a Secret, and name that in secret",
 );
 
-export const endpointSchema = withPlaceholders(urlSchema);
-const url = withPlaceholders(urlSchema, CLUSTER_PLACEHOLDER);
+export const endpointSchema = withPlaceholders(urlWithoutLoginSchema);
+const url = withPlaceholders(urlWithoutLoginSchema, [CLUSTER_PLACEHOLDER]);
 
 const resourceSchema = closedObject({
   apiVersion: described(
@@ -60,7 +61,7 @@ const kindsSchema = z.object({
     closedObject({
       url: described(url, "Prometheus's base URL. `$(CLUSTER)` becomes the cluster's name."),
       query: described(
-        withPlaceholders(nonEmptyString, CLUSTER_PLACEHOLDER),
+        withPlaceholders(nonEmptyString, [CLUSTER_PLACEHOLDER]),
         "An instant query for what is wrong. It can use `$(CLUSTER)` too.",
       ),
     }),

@@ -1,4 +1,5 @@
 import { type DistributionName, distributionWithImage } from "./distributions.ts";
+import { refinedString } from "./names.ts";
 
 export interface ImageParts {
   /** Everything before the tag, with the registry if one is written. */
@@ -49,3 +50,8 @@ export function isImage(image: string): boolean {
     (digest === undefined || /^[A-Za-z][-+._A-Za-z0-9]*:[0-9A-Fa-f]{32,}$/.test(digest))
   );
 }
+
+export const imageSchema = refinedString(
+  isImage,
+  'is not an image; write one like registry.example.com/name:tag, with "-" for "+" in a tag',
+);

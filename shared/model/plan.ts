@@ -14,7 +14,7 @@ import {
   refuse,
   refuseRepeats,
 } from "./fields.ts";
-import { isImage, isUpgradeImage } from "./image.ts";
+import { imageSchema, isUpgradeImage } from "./image.ts";
 import { labelledShape, namespaceSchema, withoutServerFields } from "./metadata.ts";
 import {
   dnsLabelSchema,
@@ -37,10 +37,7 @@ export const LONE_NODE_ANNOTATION = "fleetroll/drain-lone-node";
 const HASH_LENGTH = 56;
 
 const containerSchema = z.object({
-  image: described(
-    refinedString(isImage, 'is not an image; write one like registry.example.com/name:tag, with "-" for "+" in a tag'),
-    "Without a tag or digest, it gets the version as its tag, with `-` for `+`.",
-  ),
+  image: described(imageSchema, "Without a tag or digest, it gets the version as its tag, with `-` for `+`."),
   command: optional(z.array(z.string()), "As in a pod."),
   args: optional(z.array(z.string()), "As in a pod."),
   envs: optional(z.array(envVarSchema), "What a pod calls `env`."),

@@ -9,6 +9,7 @@ export const REASONS = [
   "WaitingForSlot",
   "WaitingForStage",
   "InProgress",
+  "HookRunning",
   "JobRunning",
   "Draining",
   "Verifying",
@@ -93,6 +94,8 @@ export const REASONS = [
   // Health.
   "WorkloadUnhealthy",
   "NodeFlapping",
+  // Hooks.
+  "HookFailed",
   // Skipped.
   "UnsupportedDistribution",
   "AlreadyNewer",

@@ -18,6 +18,7 @@ import {
   requireOneOf,
   scalarOrMap,
 } from "./fields.ts";
+import { hookSchema, MAX_HOOKS } from "./hook.ts";
 import { kubernetesSchema } from "./kubernetes.ts";
 import { OWN_API_VERSION, ownMetadataSchema, withoutServerFields } from "./metadata.ts";
 import { shortNameSchema } from "./names.ts";
@@ -161,6 +162,13 @@ const upgradeFieldsSchema = closedObject({
     z.array(checkSchema).superRefine(refuseRepeats),
     "What else must hold. Each check has exactly one kind.",
   ),
+  hooks: optional(
+    z
+      .array(hookSchema)
+      .max(MAX_HOOKS, `has more than ${MAX_HOOKS} hooks; join some of them`)
+      .superRefine(refuseRepeats),
+    "What to do before and after each cluster. Each hook has exactly one kind.",
+  ),
   notify: optional(z.array(notificationSchema), "Where events are sent. Each entry has exactly one kind."),
 });
 
@@ -208,10 +216,11 @@ export function plansOf({ plans = [] }: UpgradeSpec): string[] {
   return plans;
 }
 
-/** The Secrets that an Upgrade's checks and notifications use, with the field that names each. */
+/** The Secrets that an Upgrade's checks, hooks and notifications use, with the field that names each. */
 export function privateSecrets({ spec }: Upgrade): { name: string; path: (string | number)[] }[] {
   const named = [
     ...(spec.checks ?? []).map(({ secret }, index) => ({ name: secret, path: ["spec", "checks", index, "secret"] })),
+    ...(spec.hooks ?? []).map(({ secret }, index) => ({ name: secret, path: ["spec", "hooks", index, "secret"] })),
     ...(spec.notify ?? []).flatMap((target, index) => {
       const { kind, settings } = notifierKindOf(target);
       const own = typeof settings === "object" && "secret" in settings ? settings.secret : undefined;

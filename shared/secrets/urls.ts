@@ -1,4 +1,5 @@
 import { checkKindOf } from "../model/check.ts";
+import { type Hook, hookKindOf } from "../model/hook.ts";
 import { notifierKindOf } from "../model/notification.ts";
 import type { Plan, PlanContainer } from "../model/plan.ts";
 import type { Resource } from "../model/resource.ts";
@@ -10,13 +11,13 @@ import { namesCredential } from "./mask.ts";
 // they are `(sealed-ID)`, which names the record that holds them encrypted.
 
 /** `container` is a URL anywhere in a container's command, arguments or variables. */
-export const URL_USES = ["channel", "container", "check", "webhook"] as const;
+export const URL_USES = ["channel", "container", "check", "webhook", "hook"] as const;
 export type UrlUse = (typeof URL_USES)[number];
 
 export interface UrlField {
   use: UrlUse;
   path: (string | number)[];
-  /** Of the check or the variable that it belongs to. */
+  /** Of the check, the hook or the variable that it belongs to. */
   owner?: string;
 }
 
@@ -54,7 +55,7 @@ function hasCredential(query: string): boolean {
 
 function startOfTail(rest: string, use: UrlUse): number {
   const [, beforeQuery = "", query = ""] = /^([^?#]*)[?#]?(.*)$/s.exec(rest) ?? [];
-  const segments = use === "webhook" ? beforeQuery.split("/") : [];
+  const segments = use === "webhook" || use === "hook" ? beforeQuery.split("/") : [];
   const token = segments.findIndex((each, index) => index > 0 && (each === HIDDEN || TOKEN_IN_PATH.test(each)));
   if (token > 0) return segments.slice(0, token).join("/").length + 1;
   return use !== "container" || hasCredential(query) ? rest.length - query.length : rest.length;
@@ -102,20 +103,34 @@ export function sealedIdsIn(data: unknown): string[] {
   return [...JSON.stringify([data]).matchAll(SEALED)].flatMap(([, id]) => id ?? []);
 }
 
-function editContainer(container: PlanContainer, name: string, edit: UrlEdit): PlanContainer {
+interface Program<Variable> {
+  command?: string[];
+  args?: string[];
+  envs?: Variable[];
+}
+
+/** `variables` is what the resource calls `envs`. */
+function editProgram<Variable extends { name: string; value?: string }>(
+  { command, args, envs }: Program<Variable>,
+  at: UrlField["path"],
+  variables: string,
+  edit: UrlEdit,
+): Program<Variable> {
   const inText = (text: string, path: UrlField["path"], owner?: string): string =>
-    text.replace(URL_IN_TEXT, (url) => edit(url, { use: "container", path: ["spec", name, ...path], owner }));
-  const { command, args, envs } = container;
+    text.replace(URL_IN_TEXT, (url) => edit(url, { use: "container", path: [...at, ...path], owner }));
   return {
-    ...container,
     ...(command && { command: command.map((text, index) => inText(text, ["command", index])) }),
     ...(args && { args: args.map((text, index) => inText(text, ["args", index])) }),
     ...(envs && {
       envs: envs.map((env, index) =>
-        env.value ? { ...env, value: inText(env.value, ["envs", index, "value"], env.name) } : env,
+        env.value ? { ...env, value: inText(env.value, [variables, index, "value"], env.name) } : env,
       ),
     }),
   };
+}
+
+function editContainer(container: PlanContainer, name: string, edit: UrlEdit): PlanContainer {
+  return { ...container, ...editProgram(container, ["spec", name], "envs", edit) };
 }
 
 export function editPlanUrls(plan: Plan, edit: UrlEdit): Plan {
@@ -136,6 +151,18 @@ function editCheck(check: Check, index: number, edit: UrlEdit): Check {
   return { ...check, [kind]: { ...settings, url } };
 }
 
+export function editHookUrls(hook: Hook, index: number, edit: UrlEdit): Hook {
+  const { kind, settings } = hookKindOf(hook);
+  const at = ["spec", "hooks", index, kind];
+  if ("url" in settings)
+    return {
+      ...hook,
+      [kind]: { ...settings, url: edit(settings.url, { use: "hook", path: [...at, "url"], owner: hook.name }) },
+    };
+  const { envs: env, ...words } = editProgram({ ...settings, envs: settings.env }, at, "env", edit);
+  return { ...hook, [kind]: { ...settings, ...words, ...(env && { env }) } };
+}
+
 function editTarget(target: Notification, index: number, edit: UrlEdit): Notification {
   const { kind, settings } = notifierKindOf(target);
   if (typeof settings !== "string") return target;
@@ -143,7 +170,7 @@ function editTarget(target: Notification, index: number, edit: UrlEdit): Notific
 }
 
 export function editUpgradeUrls(upgrade: Upgrade, edit: UrlEdit): Upgrade {
-  const { kubernetes, checks, notify } = upgrade.spec;
+  const { kubernetes, checks, hooks, notify } = upgrade.spec;
   const inChannel = (url: string, ...distribution: string[]): string =>
     edit(url, { use: "channel", path: ["spec", "kubernetes", "channel", ...distribution], owner: distribution[0] });
   const written = kubernetes?.channel;
@@ -156,6 +183,7 @@ export function editUpgradeUrls(upgrade: Upgrade, edit: UrlEdit): Upgrade {
     ...upgrade.spec,
     ...(channel && { kubernetes: { ...kubernetes, channel } }),
     ...(checks && { checks: checks.map((check, index) => editCheck(check, index, edit)) }),
+    ...(hooks && { hooks: hooks.map((hook, index) => editHookUrls(hook, index, edit)) }),
     ...(targets && { notify: targets }),
   };
   return { ...upgrade, spec };

@@ -75,6 +75,8 @@ const BINDING_KINDS: Record<UrlUse, Binding["kind"]> = {
   container: "source-url",
   check: "check-url",
   webhook: "webhook-url",
+  // The same function calls both.
+  hook: "check-url",
 };
 
 const partsSchema = z.object({ login: z.string().optional(), tail: z.string().optional() });
