@@ -123,6 +123,7 @@ function addDirectCommands(program: Command): void {
   addCommand(program, "plan", "Show every node's steps and every blocker, and change nothing")
     .example("plan --to stable")
     .withRunInput()
+    .option("--details", "for a fleet, list every cluster after the summary")
     .option("--detailed-exitcode", "exit with 2 if there is work to do")
     .runs(async () => (await import("./commands/plan.ts")).plan);
 

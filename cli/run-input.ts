@@ -86,9 +86,10 @@ export async function withLocations<T>({ locate }: ReadResources, call: Promise<
 }
 
 /** Files with no Upgrade get one named `run`, of all their Plans. */
-function withUpgrade(resources: Resource[]): Resource[] {
+function withUpgrade(resources: Resource[], mayLackUpgrade: boolean): Resource[] {
   if (resources.some(({ kind }) => kind === "Upgrade")) return resources;
   const plans = resources.filter(({ kind }) => kind === "Plan").map(({ metadata }) => metadata.name);
+  if (plans.length === 0 && mayLackUpgrade) return resources;
   if (plans.length === 0)
     throw new UserError(
       "The files have no Plan and no Upgrade, so there is nothing to run. To upgrade Kubernetes, add --to VERSION.",
@@ -107,7 +108,7 @@ function parseIgnorable(given: string): Ignorable {
 }
 
 /** Turns the flags of `run` and `plan` into the resources to apply. */
-export async function readRunInput(flags: RunInputFlags): Promise<RunInput> {
+export async function readRunInput(flags: RunInputFlags, { mayLackUpgrade = false } = {}): Promise<RunInput> {
   const { to, ignore: reasons } = flags;
   const ignore = reasons.length > 0 ? reasons.map(parseIgnorable) : undefined;
   if (!namesFiles(flags) && to === undefined) {
@@ -115,7 +116,11 @@ export async function readRunInput(flags: RunInputFlags): Promise<RunInput> {
   }
   const input = namesFiles(flags) ? await readResources(flags) : NO_FILES;
   warn(...input.warnings);
-  return { input, ignore, resources: to === undefined ? withUpgrade(input.resources) : applyToFlag(to, input) };
+  return {
+    input,
+    ignore,
+    resources: to === undefined ? withUpgrade(input.resources, mayLackUpgrade) : applyToFlag(to, input),
+  };
 }
 
 export interface ClusterFlags {

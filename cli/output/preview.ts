@@ -1,7 +1,11 @@
-import type { ClusterPreview, NodePreview, Preview } from "../../shared/model/api/views.ts";
+import type { ClusterPreview, Preview } from "../../shared/model/api/views.ts";
 import { count } from "../../shared/text/wording.ts";
+import { formatFleet, formatSteps } from "./fleet-preview.ts";
 import { formatExtraStops, formatTargets, indented } from "./status.ts";
 import { formatTable, summariseRecipeRows } from "./table.ts";
+
+/** More clusters than this are summarised. */
+const MAX_LISTED_CLUSTERS = 5;
 
 export function nodesToChange(previews: Preview[]): number {
   const nodesOf = ({ name, nodes }: ClusterPreview): string[] =>
@@ -15,20 +19,14 @@ export function blockerCount(previews: Preview[]): number {
     .reduce((total, { blockers }) => total + blockers.length, 0);
 }
 
-function findings({ blockers, waits, warnings }: Pick<Preview, "blockers" | "waits" | "warnings">): string[] {
+function findings(found: Pick<ClusterPreview, "blockers" | "waits" | "warnings" | "passedOver">): string[] {
+  const { blockers, waits, warnings, passedOver } = found;
   return indented([
     ...blockers.map(({ reason, message }) => `blocker (${reason}): ${message}`),
     ...waits.map(({ reason, message }) => `waits (${reason}): ${message}`),
-    ...warnings.map((warning) => `warning: ${warning}`),
+    passedOver && `passed over (${passedOver.reason}): ${passedOver.message}`,
+    ...warnings.flatMap((warning) => (warning === passedOver?.message ? [] : `warning: ${warning}`)),
   ]);
-}
-
-function formatSteps({ steps, evicts, phase, reason }: NodePreview): string {
-  if (steps.length === 0)
-    return phase === "Succeeded" ? "none: it is done" : `none: ${phase}${reason ? ` (${reason})` : ""}`;
-  return steps
-    .map((step) => (step === "drain" && evicts?.length ? `drain (${count(evicts.length, "pod")})` : step))
-    .join(", ");
 }
 
 function clusterLines(cluster: ClusterPreview, { targets }: Preview): string[] {
@@ -44,15 +42,23 @@ function clusterLines(cluster: ClusterPreview, { targets }: Preview): string[] {
   ];
 }
 
-export function formatPreview(previews: Preview[]): string[] {
+function upgradeLines(preview: Preview, details: boolean): string[] {
+  const { upgrade, targets, clusters } = preview;
+  const title = `Upgrade ${upgrade}${targets.length > 0 ? `: ${formatTargets(targets)}` : ""}`;
+  const eachCluster = (): string[] => clusters.flatMap((cluster) => clusterLines(cluster, preview));
+  if (clusters.length <= MAX_LISTED_CLUSTERS) return [title, ...findings(preview), ...eachCluster()];
+  return [
+    title,
+    ...formatFleet(preview),
+    ...(details ? eachCluster() : ["", "For each cluster's nodes and findings, add --details or -o json."]),
+  ];
+}
+
+/** With `details`, a fleet's clusters are listed after its summary. */
+export function formatPreview(previews: Preview[], details = false): string[] {
   const [nodes, blockers] = [nodesToChange(previews), blockerCount(previews)];
   return [
-    ...previews.flatMap((preview) => [
-      `Upgrade ${preview.upgrade}${preview.targets.length > 0 ? `: ${formatTargets(preview.targets)}` : ""}`,
-      ...findings(preview),
-      ...preview.clusters.flatMap((cluster) => clusterLines(cluster, preview)),
-      "",
-    ]),
+    ...previews.flatMap((preview) => [...upgradeLines(preview, details), ""]),
     `${nodes === 0 ? "No node" : count(nodes, "node")} to upgrade, ${blockers === 0 ? "no blocker" : count(blockers, "blocker")}. Nothing was changed.`,
   ];
 }

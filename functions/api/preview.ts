@@ -4,10 +4,16 @@ import { NO_QUEUE } from "../../shared/adapters/queue.ts";
 import { clusterPause } from "../../shared/engine/cluster/gate.ts";
 import { releaseRolledBack } from "../../shared/engine/conditions/rollback.ts";
 import type { ClusterContext, ReconcileRecords } from "../../shared/engine/context.ts";
-import { previewCluster } from "../../shared/engine/preview/preview-cluster.ts";
+import { previewCluster, previewUnreachable } from "../../shared/engine/preview/preview-cluster.ts";
 import { noClustersSelected } from "../../shared/engine/rollout/assess.ts";
 import { assignCluster, stageOf } from "../../shared/engine/rollout/assignment.ts";
-import { demoteUnmatched, settledStages, withFleetBlockers } from "../../shared/engine/rollout/fleet-blockers.ts";
+import {
+  hasWork,
+  judgeFleet,
+  passOver,
+  previewStages,
+  settledStages,
+} from "../../shared/engine/rollout/fleet-blockers.ts";
 import { checkApproval, checkStageOrder, checkStopped } from "../../shared/engine/rollout/stage-gate.ts";
 import { isResolved } from "../../shared/engine/target/resolution.ts";
 import { ClusterError } from "../../shared/errors.ts";
@@ -35,7 +41,7 @@ import { appliedUpgrades, newestRollout } from "../../shared/state/rollouts.ts";
 import { openRevisions } from "../../shared/state/sealed.ts";
 import { createTable } from "../../shared/state/table.ts";
 import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
-import { apply, isFromRun } from "./apply/apply.ts";
+import { apply, applyResources, isFromRun } from "./apply/apply.ts";
 import { importCluster } from "./import-cluster.ts";
 import { upgradeNamed } from "./lookup.ts";
 import { stageNameOf, targetsIn } from "./views.ts";
@@ -61,7 +67,7 @@ export async function previewOfCluster(
   if (clusterRollout?.rollout !== rollout.number || clusterRollout.dropped?.reason === "NotSelected") return undefined;
   const stage = stageNameOf(clusterRollout);
   const nothing: ClusterPreview = { name, stage, blockers: [], waits: [], notes: [], warnings: [], nodes: [] };
-  if (clusterRollout.dropped) return { ...nothing, warnings: [clusterRollout.dropped.message] };
+  if (clusterRollout.dropped) return passOver(nothing, clusterRollout.dropped);
 
   const tasks = await table.all(TASK, ranges.tasks(rollout.upgrade, name));
   const revisions = new Map<string, Revision>();
@@ -92,11 +98,10 @@ export async function previewOfCluster(
     const approval =
       stageWait?.reason === "WaitingForStage" ? checkApproval(upgrade, rollout, clusterRollout.stage) : undefined;
     const waits: Blocker[] = [stageWait, approval, clusterPause(records)].filter((why) => why !== undefined);
-    const hasWork = found.nodes.some(({ steps }) => steps.length > 0);
-    return { ...nothing, ...found, waits: hasWork ? [...waits, ...found.waits] : [] };
+    return { ...nothing, ...found, waits: hasWork(found) ? [...waits, ...found.waits] : [] };
   } catch (error) {
     if (!(error instanceof ClusterError)) throw error;
-    return { ...nothing, blockers: [{ reason: error.reason, message: error.message }] };
+    return { ...nothing, ...previewUnreachable(records, { reason: error.reason, message: error.message }) };
   }
 }
 
@@ -158,7 +163,7 @@ async function resolveAndRead(context: ApiContext, name: string): Promise<{ wait
   return { waiting: waiting && { reason: waiting.reason, message: waiting.message }, warnings };
 }
 
-/** An Upgrade of the files, and the name that it would be stored under. */
+/** An Upgrade, and the name that it is or would be stored under. */
 interface Previewed {
   resource: Upgrade;
   name: string;
@@ -172,11 +177,12 @@ async function resolveAsIfDue(
 ): Promise<Pick<Preview, "blockers" | "waits" | "warnings">> {
   const { schedule, minReleaseAge, ...spec } = resource.spec;
   const now = await resolveAndRead(context, name);
-  if (schedule || minReleaseAge)
-    await apply(context, {
-      resources: resources.map((each) => (each === resource ? { ...resource, spec } : each)),
-      run,
-    });
+  if (schedule || minReleaseAge) {
+    const due = { ...resource, spec };
+    // An Upgrade that is not in the files was read from the store, where its URLs are sealed already.
+    if (!resources.includes(resource)) await applyResources(context, { resources: [due] });
+    else await apply(context, { resources: resources.map((each) => (each === resource ? due : each)), run });
+  }
   const { waiting } = schedule || minReleaseAge ? await resolveAndRead(context, name) : now;
   const repeats = schedule?.repeat
     ? ["Each tick of the schedule runs the Plans again, also on nodes that are shown as done."]
@@ -218,13 +224,14 @@ async function previewOfUpgrade(
     ? await newestRollout(context, upgrade)
     : undefined;
   const rollout = added ?? first;
-  const clusters = demoteUnmatched(added ? await previewClusters(added) : found);
+  const clusters = added ? await previewClusters(added) : found;
   const stopped = checkStopped(upgrade, rollout);
   if (stopped) (stopped.reason === "Paused" ? waits : blockers).push(stopped);
   const staged = clusters.some(({ stage }) => stage !== undefined) || (await stagesAnyCluster(context, upgrade));
   if (!staged) blockers.push(noClustersSelected(upgrade, rollout));
   const settled = settledStages(resource.spec, rollout);
-  const previewed = { upgrade: name, targets: targetsIn(rollout), blockers, waits, warnings, clusters };
+  const stages = previewStages(resource.spec, rollout);
+  const previewed = { upgrade: name, targets: targetsIn(rollout), blockers, waits, warnings, stages, clusters };
   return settled.length > 0 ? { ...previewed, settledStages: settled } : previewed;
 }
 
@@ -238,9 +245,22 @@ async function showsApply(
   { resources, clusters, ignore, asApply }: Input<"preview">,
 ): Promise<boolean> {
   if (clusters || ignore?.length) return false;
-  if (asApply) return true;
+  if (asApply || !resources.some(({ kind }) => kind === "Upgrade")) return true;
   const applied = new Set((await appliedUpgrades(table)).map(({ resource }) => resource.metadata.name));
   return resources.some(({ kind, metadata }) => kind === "Upgrade" && applied.has(metadata.name));
+}
+
+/** The Upgrades of the files. Files with none, such as a Calendar alone, show what the applied ones would do then. */
+async function upgradesToPreview(
+  { table }: ApiContext,
+  { resources, run }: Input<"apply">,
+  applied: Output<"apply">,
+): Promise<Previewed[]> {
+  const given = resources.filter((each) => each.kind === "Upgrade");
+  if (run)
+    return given.map((resource, index) => ({ resource, name: (applied.items[index] ?? resource.metadata).name }));
+  const upgrades = given.length > 0 ? given : (await appliedUpgrades(table)).map(({ resource }) => resource);
+  return upgrades.flatMap((resource) => (isFromRun(resource) ? [] : { resource, name: resource.metadata.name }));
 }
 
 /** Imports, applies, resolves and plans as `run` or `apply` would, and changes nothing anywhere. */
@@ -259,12 +279,10 @@ export async function preview(real: ApiContext, input: Input<"preview">): Promis
     const query = { ...ranges.clusters, after, limit: CLUSTERS_PER_PAGE };
     const { records, next } = clusters ? { records: [], next: undefined } : await context.table.page(CLUSTER, query);
     const items: Preview[] = [];
-    for (const [index, resource] of resources.filter((each) => each.kind === "Upgrade").entries()) {
-      if (!run && isFromRun(resource)) continue;
-      const { name } = (run && applied.items[index]) ?? resource.metadata;
-      const item = await previewOfUpgrade(context, { resource, name }, { resources, run }, records.filter(isLive));
+    for (const upgrade of await upgradesToPreview(context, { resources, run }, applied)) {
+      const item = await previewOfUpgrade(context, upgrade, { resources, run }, records.filter(isLive));
       const wholeFleet = after === undefined && next === undefined;
-      items.push(wholeFleet ? withFleetBlockers(item, resource.spec, clusters !== undefined) : item);
+      items.push(wholeFleet ? judgeFleet(item, clusters !== undefined) : item);
     }
     return { items, next, notes: applied.notes, warnings: applied.warnings };
   } finally {

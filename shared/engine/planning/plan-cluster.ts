@@ -34,6 +34,8 @@ import {
   findLeftBehind,
   type LeftBehind,
   MAX_LEFT_BEHIND,
+  ofKind,
+  type Warning,
   warnOfEmptyPlan,
   warnOfNoRevert,
   warnOfRebootsDue,
@@ -55,12 +57,14 @@ export interface Planned {
   unresolved?: boolean;
   /** Only for a preview. */
   preflight?: PreflightResult;
+  /** Only for a preview: the kinds of the warnings that were recorded. */
+  warnings?: Warning[];
 }
 
 interface Outcome {
   tasks: NodeTask[];
   verdict: Verdict | undefined;
-  warnings: string[];
+  warnings: Warning[];
 }
 
 /**
@@ -99,13 +103,14 @@ export async function makeClusterPlan(
   const checked: PreflightContext = { ...context, revisions, tasks, upcoming: upcoming(tasks, changing) };
   if (context.preview) {
     const clusterRollout = recordOutcome(context, outcome, left);
-    return { clusterRollout, tasks, changes: [], made, preflight: await runPreflight(checked) };
+    const warnings = [...ofKind("LeftBehind", left.warnings), ...outcome.warnings];
+    return { clusterRollout, tasks, changes: [], made, warnings, preflight: await runPreflight(checked) };
   }
 
   const result = !verdict && isPreflightDue(checked) ? await runPreflight(checked) : undefined;
   const preflight = result ? preflightRecord(checked, result) : context.clusterRollout.preflight;
   const final = result?.blockers[0] ? applyBlocker(checked, result.blockers[0]) : { tasks, verdict };
-  const warnings = [...preflightWarnings(preflight), ...outcome.warnings];
+  const warnings = [...ofKind("Preflight", preflightWarnings(preflight)), ...outcome.warnings];
   // With nothing to do and no Secret involved, only a change to the nodes can make it worth planning again.
   const settled = !tasks.some(isOpen) && plans.every(({ plan }) => secretsUsedBy(plan).length === 0);
   const recorded = recordOutcome(context, { ...final, warnings }, left, settled ? digestOfNodes(nodes) : undefined);
@@ -162,14 +167,17 @@ async function planTasks(
 
   const { olderAgent } = await reader.read({ kind: "identity" });
   const warnings = [
-    ...(tasks.length > 0 ? emptyPlans : []),
-    ...(olderAgent && tasks.length > 0 ? [olderAgentWarning(context.cluster.name)] : []),
-    ...path.warnings,
-    ...others.warnings,
-    ...busy.slice(0, MAX_BUSY).map((each) => otherToolBusy(each).message),
+    ...ofKind("EmptyPlan", tasks.length > 0 ? emptyPlans : []),
+    ...ofKind("OlderAgent", olderAgent && tasks.length > 0 ? [olderAgentWarning(context.cluster.name)] : []),
+    ...ofKind("UpgradePath", path.warnings),
+    ...ofKind("OtherController", others.warnings),
+    ...ofKind(
+      "OtherTool",
+      busy.slice(0, MAX_BUSY).map((each) => otherToolBusy(each).message),
+    ),
     ...(error ? [] : warnOfWaves(changing, nodes)),
     ...(context.preview && !error ? warnOfNoRevert(context, changing) : []),
-    ...warnOfRebootsDue(tasks),
+    ...ofKind("RebootDue", warnOfRebootsDue(tasks)),
     ...(verdict?.standing === "skipped" ? [] : warnOfSkippedNodes(tasks)),
   ];
   return { tasks, changing, verdict, warnings };
@@ -222,7 +230,7 @@ function recordOutcome(
     planned: {
       at: now,
       verdict,
-      warnings: [...(left?.warnings ?? []), ...warnings].slice(0, MAX_WARNINGS),
+      warnings: [...(left?.warnings ?? []), ...warnings.map(({ message }) => message)].slice(0, MAX_WARNINGS),
       total: tasks.length,
       done: tasks.filter((task) => !isOpen(task)).length,
       stops: stops.size > 0 ? [...stops].sort((a, b) => (isBefore(a, b) ? -1 : 1)) : undefined,

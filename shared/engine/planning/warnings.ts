@@ -19,35 +19,48 @@ import type { WaveNodes } from "./tasks.ts";
 
 export const MAX_LEFT_BEHIND = 20;
 
+/** `plan` says each `kind` once for a fleet, however the messages differ in their nodes' names. */
+export interface Warning {
+  kind: string;
+  message: string;
+}
+
+export function ofKind(kind: string, messages: string[]): Warning[] {
+  return messages.map((message) => ({ kind, message }));
+}
+
 export function warnOfEmptyPlan({ metadata, spec: { nodeSelector } }: Plan, nodes: NodeView[]): string {
   const labelSets = nodes.map(({ labels }) => labels);
   const actual = nodes.length > 0 ? nearestLabels(nodeSelector, labelSets) : "the cluster has no nodes";
   return `Plan ${metadata.name} selects no node with ${formatSelector(nodeSelector)}: ${actual}.`;
 }
 
-export function warnOfSkippedNodes(tasks: NodeTask[]): string[] {
+export function warnOfSkippedNodes(tasks: NodeTask[]): Warning[] {
   const skipped = tasks.flatMap(({ phase, why, node }) => (phase === "Skipped" && why ? { ...why, node } : []));
   return [...groupBy(skipped, ({ reason }) => reason)].map(([reason, group]) => {
     const names = [...new Set(group.map(({ node }) => node))];
-    return `Skipped ${count(names.length, "node")} as ${reason}: ${listOf(names)}.`;
+    return { kind: reason, message: `Skipped ${count(names.length, "node")} as ${reason}: ${listOf(names)}.` };
   });
 }
 
 /** Outages that the waves cannot avoid, and settings that will not do what they say. */
-export function warnOfWaves(waves: WaveNodes[], all: NodeView[]): string[] {
+export function warnOfWaves(waves: WaveNodes[], all: NodeView[]): Warning[] {
   const members = etcdMembers(all.filter(isServer));
-  const warnings = new Set<string>();
+  const warnings = new Map<string, Warning>();
+  const warn = (kind: string, message: string): unknown => warnings.set(message, { kind, message });
   for (const { of, nodes } of waves) {
     const { plan } = of;
     if (isPreparatoryPart(plan.recipe?.part)) continue;
     const { name } = plan.metadata;
     const restarted = members.filter((member) => nodes.includes(member)).length;
     if (restarted > 0 && members.length <= 2) {
-      warnings.add(
+      warn(
+        "ApiOutage",
         `With ${count(members.length, "datastore member")}, the cluster's API may be unavailable while ${members.length === 1 ? "it" : "either"} restarts. Servers go one at a time.`,
       );
     } else if (Math.min(restarted, of.concurrency ?? plan.spec.concurrency) > quorumAllows(members.length)) {
-      warnings.add(
+      warn(
+        "Quorum",
         `Plan ${name} takes etcd members ${quorumAllows(members.length)} at a time, whatever its concurrency, to keep the quorum of ${members.length}.`,
       );
     }
@@ -57,25 +70,30 @@ export function warnOfWaves(waves: WaveNodes[], all: NodeView[]): string[] {
         plan.recipe || plan.os
           ? "set drain: false in strategy"
           : `give Plan ${name} the annotation ${LONE_NODE_ANNOTATION}: "false"`;
-      warnings.add(
+      warn(
+        "OnlyNodeDrained",
         `Node ${lone.name} is the cluster's only node, so its drain leaves every evicted pod Pending until the node is back, and for good if its Job fails. To only cordon it, ${remedy}.`,
       );
     }
     const flavor = isKubernetesUpgrade(plan) ? parseVersion(of.version)?.flavor : undefined;
     const other = flavor && nodes.find((node) => parseVersion(node.kubeletVersion)?.flavor !== flavor);
-    if (other) warnings.add(`Plan ${name} installs ${flavor}, but node ${other.name} reports ${other.kubeletVersion}.`);
+    if (other)
+      warn(
+        "OtherDistribution",
+        `Plan ${name} installs ${flavor}, but node ${other.name} reports ${other.kubeletVersion}.`,
+      );
   }
-  return [...warnings];
+  return [...warnings.values()];
 }
 
 /** As Nodes report their `osImage`. k3s names itself when it runs in a container. */
 const WITHOUT_SYSTEMD = /^(Alpine|Devuan|Void|Artix|OpenWrt|Talos|k3OS|K3s )/i;
 
 /** The nodes that will not go back by themselves. Whether a timer can be armed is only certain on the node. */
-export function warnOfNoRevert({ upgrade, nodes: all }: PlanningContext, waves: WaveNodes[]): string[] {
+export function warnOfNoRevert({ upgrade, nodes: all }: PlanningContext, waves: WaveNodes[]): Warning[] {
   const { spec } = upgrade.resource;
   const changing = waves.filter(({ of, nodes }) => nodes.length > 0 && !of.plan.recipe?.rollback);
-  if (changing.some(({ of }) => of.plan.os)) return [revert.OS_HAS_NO_REVERT];
+  if (changing.some(({ of }) => of.plan.os)) return ofKind("NoOsRevert", [revert.OS_HAS_NO_REVERT]);
   const settings = revertOf(spec);
   if (!settings) return [];
   const names = (nodes: NodeView[]): string[] => [...new Set(nodes.map(({ name }) => name))];
@@ -96,9 +114,12 @@ export function warnOfNoRevert({ upgrade, nodes: all }: PlanningContext, waves: 
     return change ? revert.unsafeRevertWarning({ servers: names(affected), version, etcd, alone }) : [];
   });
   return [
-    ...(unarmed.length > 0 ? [revert.noSystemdWarning(names(unarmed))] : []),
-    ...(controlPlane.length > 0 ? [revert.controlPlaneWarning(names(controlPlane), settings.restoreSnapshot)] : []),
-    ...unsafe,
+    ...ofKind("NoSystemd", unarmed.length > 0 ? [revert.noSystemdWarning(names(unarmed))] : []),
+    ...ofKind(
+      "NoControlPlaneRevert",
+      controlPlane.length > 0 ? [revert.controlPlaneWarning(names(controlPlane), settings.restoreSnapshot)] : [],
+    ),
+    ...ofKind("NoServerRevert", unsafe),
   ];
 }
 

@@ -32,6 +32,8 @@ export interface Finding extends ClusterCondition {
   timeout?: { ms: number; condition: ClusterCondition };
   /** Identifies the finding, if its message may change while it stays the same. */
   subject?: string;
+  /** Tells apart the warnings of one reason, which `plan` would otherwise take for alike across a fleet. */
+  kind?: string;
   /** The credential does not allow the check. All such findings are joined into one warning, with the remedy. */
   unchecked?: boolean;
 }

@@ -16,6 +16,7 @@ import { checkWebhooks } from "./webhooks.ts";
 type PodGroups = Map<string, PodView[]>;
 
 const PATCH_DEPLOYMENTS = { verb: "patch", group: "apps", resource: "deployments" };
+const OUTAGE_KINDS = { deleted: "PodDeleted", stranded: "WorkloadStranded", moving: "OnlyReplicaMoves" };
 const VOLUMES_UNCHECKED =
   "Volumes are not checked, only counted as they detach: that needs the permission to list persistentvolumes.";
 const WEBHOOKS_UNCHECKED =
@@ -130,7 +131,7 @@ function checkOutages(workloads: PodGroups, forecast: DrainForecast): Finding[] 
   });
   return (["deleted", "stranded", "moving"] as const).flatMap((outage): Finding[] => {
     const names = down.filter((each) => each.outage === outage).map(({ name }) => name);
-    return names.length > 0 ? [{ ...workloadOutage(outage, names), effect: "warns" }] : [];
+    return names.length > 0 ? [{ ...workloadOutage(outage, names), effect: "warns", kind: OUTAGE_KINDS[outage] }] : [];
   });
 }
 

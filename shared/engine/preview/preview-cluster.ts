@@ -1,24 +1,28 @@
+import { groupBy } from "../../data/collections.ts";
 import type { Blocker, ClusterPreview, NodePreview } from "../../model/api/views.ts";
 import { cordonIsOurs } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { drainOf, type Plan } from "../../model/plan.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { isActive, type NodeTask } from "../../model/records/node-task.ts";
 import { failingCheck } from "../checks.ts";
 import { describeCalendar, describeChecks } from "../cluster/gate.ts";
 import { findOtherHolder } from "../cluster/lease.ts";
+import { reconcileUnreachable } from "../cluster/unreachable.ts";
 import { unlessForbidden, withListedPods } from "../cluster-reader.ts";
 import { concurrencyZero } from "../conditions/cluster.ts";
-import { type ReconcileContext, revisionOf } from "../context.ts";
+import { type ReconcileContext, type ReconcileRecords, revisionOf } from "../context.ts";
 import { findUnstableNode } from "../health/cluster-health.ts";
 import { cordons } from "../node/context.ts";
 import { podsToDrain } from "../node/drain.ts";
 import { chooseInspection } from "../node/launch-job.ts";
 import { listSteps } from "../node/steps.ts";
-import { makeClusterPlan } from "../planning/plan-cluster.ts";
+import { makeClusterPlan, type Planned } from "../planning/plan-cluster.ts";
 import { readPodsByNode } from "../preflight/drains.ts";
 import { ignoredWarning } from "../preflight/record.ts";
 import { describeAction } from "../refusals.ts";
 import { remainingWork } from "../remaining-work.ts";
+import { unresolvedFailuresOf } from "../rollout/assignment.ts";
 import { specOf } from "../strategy.ts";
 
 const MAX_PODS = 50;
@@ -30,7 +34,8 @@ export async function previewCluster(
 ): Promise<Omit<ClusterPreview, "name" | "stage">> {
   const stored: ReconcileContext = { ...records, preview: true };
   const { reader, rollout } = stored;
-  const { clusterRollout, tasks, made = [], preflight } = await makeClusterPlan(reader, stored, existing);
+  const result = await makeClusterPlan(reader, stored, existing);
+  const { clusterRollout, tasks, made = [], preflight } = result;
   const revisions = new Map([...stored.revisions, ...made.map((each) => [each.digest, each] as const)]);
   const context = { ...stored, revisions };
   const { planned, failure } = clusterRollout;
@@ -42,9 +47,11 @@ export async function previewCluster(
   const verdict = planned?.verdict?.why && planned.verdict.standing !== "skipped" ? [planned.verdict.why] : [];
   const current = tasks.filter((task) => task.rolloutId === rollout.id || isActive(task));
   const { why, runbook } = planned?.verdict ?? {};
+  const fails = failure || planned?.verdict?.standing === "failed" || current.some(({ phase }) => phase === "Failed");
+  const countsAs = fails && hasFailed(records) ? "failed" : undefined;
   if (current.length === 0 || runbook) {
     const notes = why?.reason === "NothingToRollBack" ? [why.message] : [];
-    return { blockers: verdict, waits: [], notes, warnings, nodes: [], runbook };
+    return { blockers: verdict, waits: [], notes, warnings, nodes: [], runbook, countsAs };
   }
 
   const nodes = new Map((await reader.read({ kind: "nodes", which: "all" })).map((node) => [node.name, node]));
@@ -70,8 +77,36 @@ export async function previewCluster(
     waits: atStart.waits,
     notes: [...new Set(toCreate), ...atStart.notes],
     warnings,
+    warningsByKind: warningsByKind(result, warnings),
     nodes: previews,
+    countsAs,
   };
+}
+
+/** False while its stage has unresolved failures, which may have used up its budget. */
+function hasFailed({ rollout, clusterRollout: { standing, stage } }: ReconcileRecords): boolean {
+  return (standing === "failed" || standing === "rechecking") && unresolvedFailuresOf(rollout, stage).length === 0;
+}
+
+function warningsByKind({ preflight, warnings = [] }: Planned, shown: string[]): ClusterPreview["warningsByKind"] {
+  const all = [
+    ...(preflight?.ignored ?? []).map((each) => ({ kind: `Ignored${each.reason}`, message: ignoredWarning(each) })),
+    ...(preflight?.warnings ?? []).map(({ reason, kind = reason, message }) => ({ kind, message })),
+    ...warnings.filter(({ message }) => shown.includes(message)),
+  ];
+  const kinds = [...groupBy(all, ({ kind }) => kind)];
+  if (kinds.length === 0) return undefined;
+  return Object.fromEntries(kinds.map(([kind, group]) => [kind, group.map(({ message }) => message)]));
+}
+
+/** For a cluster that gives no usable answer. Whether that blocks is for its stage's budgets to say. */
+export function previewUnreachable(
+  records: ReconcileRecords,
+  why: Condition,
+): Pick<ClusterPreview, "blockers" | "countsAs"> {
+  const { standing } = reconcileUnreachable(records, why).clusterRollout;
+  if (standing === "unreachable" || standing === "succeeded") return { blockers: [why], countsAs: standing };
+  return { blockers: [why], countsAs: standing === "failed" && hasFailed(records) ? standing : undefined };
 }
 
 /** What a rollout checks before each node, apart from the preflight. */

@@ -193,12 +193,36 @@ const clusterPreviewSchema = z.object({
   /** What would be made in the cluster, and the checks that would be evaluated. */
   notes: z.array(z.string()),
   warnings: z.array(z.string()),
+  /** Those of `warnings` whose wording may differ between clusters, by what they warn of. */
+  warningsByKind: z.record(z.string(), z.array(z.string())).optional(),
+  /** Why the rollout would go on without it. Its message is among `warnings` too. */
+  passedOver: blockerSchema.optional(),
+  /** For a cluster that does not answer, or has failed already: how its stage counts it. */
+  countsAs: z.enum(["unreachable", "failed", "succeeded"]).optional(),
   /** In the order in which they start. */
   nodes: z.array(nodePreviewSchema),
   /** For a cluster that a rollback refuses: how to take it back by hand, line by line. */
   runbook: z.array(z.string()).optional(),
 });
 export type ClusterPreview = z.infer<typeof clusterPreviewSchema>;
+
+/** A number of clusters, or a percentage. */
+const amountSchema = z.union([z.number(), z.string()]).optional();
+
+/** A stage, with its settings as the Upgrade has them. */
+const stagePreviewSchema = z.object({
+  name: z.string(),
+  selector: z.string().optional(),
+  approval: z.boolean().optional(),
+  optional: z.boolean().optional(),
+  concurrency: amountSchema,
+  maxFailures: amountSchema,
+  maxUnreachable: amountSchema,
+  soak: z.string().optional(),
+  /** It has passed by `skip --stage`. */
+  skipped: z.boolean().optional(),
+});
+export type StagePreview = z.infer<typeof stagePreviewSchema>;
 
 export const previewSchema = z.object({
   upgrade: z.string(),
@@ -207,6 +231,8 @@ export const previewSchema = z.object({
   waits: z.array(blockerSchema),
   warnings: z.array(z.string()),
   clusters: z.array(clusterPreviewSchema),
+  /** In order. Absent without a target, and in a rollback. */
+  stages: z.array(stagePreviewSchema).optional(),
   /** Stages that no longer block later ones, for a client that joins the pages of a large fleet. */
   settledStages: z.array(z.string()).optional(),
 });
