@@ -59,7 +59,10 @@ const CAUSES: [RegExp, (...parts: string[]) => string][] = [
     /no matches for Id (\w+)\.[^/\s]+\/([\w.-]+)\.[\w[\]-]+/,
     (kind, name) => `a patch is for ${kind} ${name}, which is not among the resources; correct or remove the patch`,
   ],
-  [/unable to parse SM or JSON patch/, () => "a patch is neither a resource nor a JSON patch; check each one"],
+  [
+    /unable to parse SM or JSON patch/,
+    () => "a patch is neither a resource nor a JSON patch; check each, and write one that starts with [ as JSON",
+  ],
   [/invalid literal source/, () => "a generator has a literal with no key; write each as key=value"],
   [/cycle detected/, () => "two kustomizations list each other; remove one from the other's resources"],
 ];

@@ -55,8 +55,10 @@ function resourcesInTree(tree: Tree, file: string): UnreadResource[] {
 
 async function resourcesInFile(file: string): Promise<UnreadResource[]> {
   const text = (await readIfFile(file)) ?? "";
-  const trees = OWN_KIND.test(text) ? await ignoreUnreadable(() => parseTrees(text)) : undefined;
-  return trees?.flatMap((tree) => (tree instanceof Unreadable ? [] : resourcesInTree(tree, file))) ?? [];
+  if (!OWN_KIND.test(text)) return [];
+  const broken = { kind: "", title: "a document that is not valid YAML", file };
+  const trees = await ignoreUnreadable(() => parseTrees(text));
+  return trees?.flatMap((tree) => (tree instanceof Unreadable ? broken : resourcesInTree(tree, file))) ?? [broken];
 }
 
 /** Searches breadth first. `seen` has real paths, so that symbolic links cannot cause a loop. */

@@ -42,7 +42,7 @@ describe("a file that is no resource", () => {
 });
 
 describe("a subfolder", () => {
-  const files = { "plan.yaml": PLAN, "envs/prod/up.yaml": UPGRADE, "envs/broken.yaml": "kind: Plan\n\t[" };
+  const files = { "plan.yaml": PLAN, "envs/prod/up.yaml": UPGRADE, "envs/broken.yaml": "kind: Job\n\t[" };
 
   test("that holds the only Upgrade is refused, with the flag that reads it", async () => {
     const { refused } = await outcome(files);
@@ -60,6 +60,60 @@ describe("a subfolder", () => {
     const folder = folderOf({ "plan.yaml": PLAN });
     symlinkSync(folder, join(folder, "again"));
     expect(await outcome({}, ["."], folder)).toEqual({ kinds: ["Plan"], warnings: [] });
+  });
+});
+
+describe("-R", () => {
+  const read = (folder, flags = {}) => readResources({ file: [folder], recursive: true, set: [], ...flags });
+  const kindsOf = ({ resources }) => resources.map(({ kind }) => kind);
+
+  test("reads every subfolder but the hidden ones", async () => {
+    const hidden = { ".git/x.yaml": "\t[", ".github/workflows/ci.yml": "kind: Plan", "a/.old/s.yaml": SECRET };
+    const input = await read(folderOf({ "plan.yaml": PLAN, "a/b/c/up.yaml": UPGRADE, ...hidden }));
+    expect([kindsOf(input), input.warnings]).toEqual([["Plan", "Upgrade"], []]);
+  });
+
+  test("survives links that lead in a circle", async () => {
+    const folder = folderOf({ "a/plan.yaml": PLAN });
+    symlinkSync(folder, join(folder, "a/top"));
+    symlinkSync("self", join(folder, "a/self"));
+    expect(await read(folder)).toMatchObject({ resources: [{ kind: "Plan" }], warnings: [] });
+    symlinkSync("self.yaml", join(folder, "self.yaml"));
+    await expect(read(folder)).rejects.toThrow("self.yaml: is a symbolic link that leads in a circle");
+  });
+
+  test("follows no link to another folder, and says what that leaves out", async () => {
+    const folder = folderOf({ "prod/up.yaml": UPGRADE, "test/plan.yaml": PLAN });
+    symlinkSync("../test", join(folder, "prod/link"));
+    const input = await read(join(folder, "prod"));
+    expect([kindsOf(input), input.leftOut]).toEqual([["Upgrade"], [containing(`add -R -f ${folder}/prod/link`)]]);
+    expect(await read("", { file: [join(folder, "prod"), join(folder, "prod/link")] })).toMatchObject({ leftOut: [] });
+  });
+
+  test("is refused with -k alone, as is a file or a URL for -k", async () => {
+    const file = join(folderOf({ "kustomization.yaml": "" }), "kustomization.yaml");
+    const withK = (path, recursive = false) => read("", { file: [], kustomize: [path], recursive });
+    await expect(withK("fleet", true)).rejects.toThrow("leave out -R");
+    await expect(withK(file)).rejects.toThrow("-k takes the folder");
+    await expect(withK("https://example.com/fleet")).rejects.toThrow("-k: takes a folder, not a URL");
+  });
+});
+
+describe("what may be a resource, and was not read", () => {
+  const SOPS = "sops: {version: 3.9.0}\n";
+  test.each([
+    [1, { "s.yaml": SECRET + SOPS }],
+    [1, { "s.yaml": `data: ENC[AES256_GCM,data:x]\n${SOPS}` }],
+    [1, { "more/s.yaml": SECRET }],
+    [1, { "more/s.yaml": `kind: ENC[AES256_GCM,data:x]\n${SOPS}` }],
+    [1, { "more/s.yaml": `${SECRET}\t[` }],
+    [1, { "kustomization.yaml": "resources: [a.yaml]\nsecretGenerator: [{name: a}]" }],
+    [1, { "kustomization.yaml": "resources: [a.yaml, https://example.com/base]" }],
+    [0, { "kustomization.yaml": "resources: [a.yaml]" }],
+    [0, { "c.yaml": `apiVersion: v1\nkind: ConfigMap\n${SOPS}`, "docs/values.yaml": "a: 1", "empty.yaml": "" }],
+  ])("is listed %d times for %j", async (times, files) => {
+    const { leftOut } = await readResources({ file: [folderOf({ "a.yaml": PLAN, ...files })], set: [] });
+    expect(leftOut).toHaveLength(times);
   });
 });
 
