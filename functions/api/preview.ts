@@ -1,7 +1,7 @@
 import pMap from "p-map";
 import { overlayStore } from "../../shared/adapters/overlay-store.ts";
 import { NO_QUEUE } from "../../shared/adapters/queue.ts";
-import { clusterPause } from "../../shared/engine/cluster/gate.ts";
+import { clusterPause, heldGate } from "../../shared/engine/cluster/gate.ts";
 import { releaseRolledBack } from "../../shared/engine/conditions/rollback.ts";
 import type { ClusterContext, ReconcileRecords } from "../../shared/engine/context.ts";
 import { previewCluster, previewUnreachable } from "../../shared/engine/preview/preview-cluster.ts";
@@ -14,7 +14,7 @@ import {
   previewStages,
   settledStages,
 } from "../../shared/engine/rollout/fleet-blockers.ts";
-import { checkApproval, checkStageOrder, checkStopped } from "../../shared/engine/rollout/stage-gate.ts";
+import { checkApproval, checkClusterTurn, checkStopped } from "../../shared/engine/rollout/stage-gate.ts";
 import { isResolved } from "../../shared/engine/target/resolution.ts";
 import { ClusterError } from "../../shared/errors.ts";
 import { type ApiContext, type HandlerContext, leaseTermsIn } from "../../shared/handler-context.ts";
@@ -87,6 +87,13 @@ export async function previewOfCluster(
   };
   const [lease, active] = [leaseTermsIn(context, cluster), tasks.filter(isActive)];
   const records: ReconcileRecords = { ...clusterContext, ...lease, active, failed: [], next: [] };
+  const held = heldGate(records);
+  // It may well be switched off, so it is not asked. A hold clears no failure.
+  if (held?.state === "held" && active.length === 0) {
+    const { standing, why } = clusterRollout;
+    const failure = standing === "failed" || standing === "rechecking" ? why : undefined;
+    return failure ? { ...nothing, ...previewUnreachable(records, failure) } : passOver(nothing, held.why);
+  }
   try {
     const found = await clients.use(context, cluster, (client) =>
       withMemoisedReader(context, records, client, async (reader) => {
@@ -94,10 +101,10 @@ export async function previewOfCluster(
         return second ? { ...nothing, blockers: [second.why] } : previewCluster({ ...records, reader }, tasks);
       }),
     );
-    const stageWait = checkStageOrder(upgrade, rollout, clusterRollout.stage);
+    const stageWait = checkClusterTurn(upgrade, rollout, clusterRollout);
     const approval =
       stageWait?.reason === "WaitingForStage" ? checkApproval(upgrade, rollout, clusterRollout.stage) : undefined;
-    const waits: Blocker[] = [stageWait, approval, clusterPause(records)].filter((why) => why !== undefined);
+    const waits: Blocker[] = [held?.why, stageWait, approval, clusterPause(records)].filter((why) => why !== undefined);
     return { ...nothing, ...found, waits: hasWork(found) ? [...waits, ...found.waits] : [] };
   } catch (error) {
     if (!(error instanceof ClusterError)) throw error;

@@ -85,6 +85,20 @@ describe("a cluster that the rollout would pass over", () => {
     });
   });
 
+  it("may be held, and is then not contacted", async () => {
+    const t = await useRings(["canary-1", "prod-1", "prod-2"]);
+    const given = documents({ stages: [CANARY, { name: "prod" }] });
+    await t.api.hold({ cluster: "prod-1", until: "2027-02-01" });
+    await t.world.runFor(MINUTE);
+    const before = t.clusters["prod-1"].counts();
+    expect(await verdictOf(t, given)).toEqual({ blockers: [], passedOver: ["prod-1 Held"] });
+    expect(t.clusters["prod-1"].counts()).toEqual(before);
+
+    await t.api.hold({ cluster: "canary-1", until: "2027-02-01" });
+    const [{ blockers }] = await previewsOf(t, given);
+    expect(blockers).toEqual([{ reason: "NothingVerified", message: containing("1 would be passed over as Held") }]);
+  });
+
   it("may have failed within maxFailures, and then has no node to upgrade", async () => {
     const t = await useRings(numbered("prod", 2), 1);
     t.clusters["prod-1"].script(FAILS);
@@ -93,6 +107,8 @@ describe("a cluster that the rollout would pass over", () => {
     expect((await t.ended()).phase).toBe("Succeeded");
     expect(await verdictOf(t, given(1))).toEqual({ blockers: [], passedOver: ["prod-1 JobFailed"] });
     expect(nodesToChange(await previewsOf(t, given(1)))).toBe(0);
+    expect((await verdictOf(t, given(0))).blockers).toContain("prod-1 JobFailed");
+    await t.api.hold({ cluster: "prod-1", until: "2027-02-01" });
     expect((await verdictOf(t, given(0))).blockers).toContain("prod-1 JobFailed");
   });
 
