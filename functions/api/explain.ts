@@ -89,7 +89,12 @@ async function explainClusterRollout(
   const calendar = describeCalendar(records);
   const notes = [...calendar.closed.map((why) => why.message), ...calendar.notes, ...describeChecks(records)];
   return {
-    ...{ upgrade: clusterRollout.upgrade, rollout: rolloutName(rollout), stage: cluster.stage },
+    ...{
+      upgrade: clusterRollout.upgrade,
+      rollout: rolloutName(rollout),
+      stage: cluster.stage,
+      expedited: cluster.expedited,
+    },
     ...{ phase, reason, message, since, nextCheckAt },
     notes: isFinal(clusterRollout.standing) ? [] : notes.filter((note) => note !== message),
     warnings: cluster.warnings ?? [],

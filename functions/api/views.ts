@@ -119,6 +119,7 @@ export function clusterStatus(records: ClusterRecords, tasks: NodeTask[]): Clust
     ...explained(clusterCondition(upgrade, rollout, clusterRollout), clusterRollout.since, nextCheckOf(records)),
     progress: planned && { done: planned.done, total: planned.total },
     stops: planned?.stops,
+    expedited: clusterRollout.expedited && true,
     warnings: planned?.warnings.length ? planned.warnings : undefined,
     nodes: tasks.filter((task) => isCurrent(records, task)).map((task) => nodeStatus(records, task)),
   };

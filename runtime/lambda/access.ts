@@ -128,7 +128,13 @@ export const ACCESS: Record<FunctionName, Access> = {
     writes: AGENTS,
     decrypts: ["call"],
   },
-  "api-viewer": { reads: VIEWED, writes: [], decrypts: [], deadLetters: "list" },
+  // `diff` needs to know which Secrets exist, the channels' stored answers, and of `pause --all`.
+  "api-viewer": {
+    reads: [...VIEWED, "secrets", "channels", "settings"],
+    writes: [],
+    decrypts: [],
+    deadLetters: "list",
+  },
   "api-operator": {
     reads: CONSULTED,
     // A hold is on the cluster's record.

@@ -291,7 +291,7 @@ export function cancelReplan(record: ClusterRollout): ClusterRollout {
 /** Requests a new plan. Until it is made, `failed` → `rechecking`, and any other final state → `looking`. */
 function reopen(record: ClusterRollout, now: number): ClusterRollout {
   const { standing } = record;
-  if (standing === "held") return wake(record, now);
+  if (standing === "held") return wake(requestReplan(record), now);
   const state = standing === "failed" ? "rechecking" : isFinal(standing) ? "looking" : standing;
   return wakeAs(requestReplan(record), state, now);
 }

@@ -42,6 +42,40 @@ describe.skipIf(noBrowser)("the dashboard, over a simulated fleet", () => {
     await expectAccessible(page);
   });
 
+  it("holds a cluster, ends the hold, and expedites it", async () => {
+    const { page, events } = await useStaged(async ({ world, home }) => {
+      await world.addCluster({ name: "lab", nodes: NODES }, { ring: "canary" });
+      for (const name of ["store-1", "store-2"]) await world.addCluster({ name, nodes: NODES }, { ring: "store" });
+      await home.apply([
+        plan("k3s"),
+        upgrade("k3s", ["k3s"], { stages: [{ ...CANARY, soak: "1d" }, { name: "rest" }] }),
+      ]);
+      await world.runFor(MINUTE);
+    });
+    await page.getByRole("link", { name: "store-2: Pending" }).click();
+    await button(page, "Hold cluster store-2").click();
+    const dialog = page.getByRole("dialog");
+    await dialog.getByLabel("Reason").fill("<b>refit</b>");
+    await dialog.getByLabel("Last day").fill("2020-01-01");
+    await dialog.getByRole("button", { name: "Hold" }).click();
+    await dialog.getByRole("alert").getByText("is in the past").waitFor();
+    await expectAccessible(page);
+    await dialog.getByLabel("Last day").fill("2099-02-01");
+    await dialog.getByRole("button", { name: "Hold" }).click();
+    await page.getByText("by admin: <b>refit</b>").waitFor();
+    expect(await button(page, "Expedite cluster store-2 in rollout k3s-1").count()).toBe(0);
+    await expectAccessible(page);
+
+    await page.goBack();
+    const onHold = page.getByRole("region", { name: "On hold" }).getByRole("link", { name: "store-2" });
+    await onHold.waitFor();
+    await onHold.click();
+    await confirm(page, "Unhold cluster store-2");
+    await confirm(page, "Expedite cluster store-2 in rollout k3s-1", "CVE");
+    await page.getByText("Expedited", { exact: true }).waitFor();
+    expect(await events()).toMatchObject([{ type: "Held" }, { type: "Unheld" }, { type: "Expedited", note: "CVE" }]);
+  });
+
   it("makes one line of 200 failures with one cause, and skips only those", async () => {
     const { page, home } = await useStaged(async ({ world, home, ended }) => {
       for (let number = 100; number < 302; number++) {

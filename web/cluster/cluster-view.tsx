@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useCallback } from "preact/hooks";
 import { type Account, explanationSchema } from "../../shared/model/api/views.ts";
 import { CallError, type Cluster, call, readCluster } from "../api.ts";
-import { retry, skip } from "../commands/commands.ts";
+import { expedite, hold, retry, skip, unhold } from "../commands/commands.ts";
 import { CommandButton } from "../commands/confirmation.tsx";
 import { usePoll } from "../live/poll.tsx";
 import { Moment, Relative } from "../live/time.tsx";
@@ -97,14 +97,32 @@ function Facts({ cluster }: { cluster: Cluster }): VNode {
   );
 }
 
-function UpgradeCard({ account, cluster }: { account: Account; cluster: string }): VNode {
-  const { upgrade, rollout, stage, phase, reason } = account;
+function Hold({ cluster: { metadata, status } }: { cluster: Cluster }): VNode | null {
+  if (!status.hold) return null;
+  const { until, by, reason } = status.hold;
+  return (
+    <div class="card spread">
+      <p>
+        Held until <Moment at={until} /> by {by}
+        {reason && `: ${reason}`}
+      </p>
+      <CommandButton command={unhold(metadata.name)} />
+    </div>
+  );
+}
+
+/** The waits that an expedited cluster goes ahead in. */
+const BEHIND_OTHERS: Account["reason"][] = ["WaitingForStage", "WaitingForSlot", "ApprovalNeeded"];
+
+function UpgradeCard({ account, cluster, paused }: { account: Account; cluster: string; paused?: boolean }): VNode {
+  const { upgrade, rollout, stage, phase, reason, expedited } = account;
   const skipped = reason === "SkippedByUser";
   return (
     <section class="card account" aria-label={`Upgrade ${upgrade}`}>
       <div class="spread">
         <h2>
           <a href={links.upgrade(upgrade)}>{upgrade}</a> <Badge phase={phase} />{" "}
+          {expedited && <span class="chip">Expedited</span>}{" "}
           <span class="quiet">
             {[rollout && `Rollout ${rollout}`, stage && `stage ${stage}`].filter(Boolean).join(", ")}
           </span>
@@ -112,6 +130,9 @@ function UpgradeCard({ account, cluster }: { account: Account; cluster: string }
         <div class="buttons">
           {rollout && (phase === "Failed" || skipped) && (
             <CommandButton command={retry(account, { cluster })} primary />
+          )}
+          {rollout && !expedited && !paused && BEHIND_OTHERS.includes(reason) && (
+            <CommandButton command={expedite(account, cluster)} />
           )}
           {rollout && phase !== "Succeeded" && phase !== "Skipped" && (
             <CommandButton command={skip(account, { cluster })} />
@@ -146,13 +167,19 @@ export function ClusterView({ name }: { name: string }): VNode {
     <>
       <div class="heading">
         <h1>{name}</h1>
-        {cluster && <Labels cluster={cluster} />}
+        {cluster && (
+          <div class="buttons">
+            <Labels cluster={cluster} />
+            {!cluster.status.fromRun && !cluster.status.hold && <CommandButton command={hold(name)} />}
+          </div>
+        )}
       </div>
       <Warnings warnings={explanation.warnings} />
+      {cluster && <Hold cluster={cluster} />}
       {cluster && <Facts cluster={cluster} />}
       {explanation.upgrades.length === 0 && <p class="card">{explanation.message}</p>}
       {explanation.upgrades.map((account) => (
-        <UpgradeCard key={account.upgrade} account={account} cluster={name} />
+        <UpgradeCard key={account.upgrade} account={account} cluster={name} paused={cluster?.spec.paused} />
       ))}
     </>
   );

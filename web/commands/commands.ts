@@ -4,13 +4,15 @@ import type { Reason } from "../../shared/model/reasons.ts";
 import { call } from "../api.ts";
 import { formatCount, totalOf } from "../parts/status.tsx";
 
-/** What a user can ask of a rollout, with the text of its confirmation dialog. */
+/** What a user can ask of a rollout or a cluster, with the text of its confirmation dialog. */
 export interface Command {
   verb: string;
   subject: string;
   effect: string;
   dangerous?: boolean;
-  send(reason: string | undefined): Promise<Receipt>;
+  /** The label of a day that the dialog must ask for. */
+  asksForDay?: string;
+  send(reason: string | undefined, day: string): Promise<Receipt>;
 }
 
 /** What was on the screen. If that has changed since, the server refuses the command. */
@@ -19,7 +21,7 @@ type RolloutRef = Pick<Status, "upgrade" | "rollout" | "revision"> & { phase?: s
 type Selection = { cluster: string; node?: string } | { failedWith: Reason | undefined; clusters: string[] };
 
 function sender(
-  operation: "pause" | "resume" | "abort" | "retry" | "skip",
+  operation: "pause" | "resume" | "abort" | "retry" | "skip" | "expedite",
   { upgrade, rollout, revision }: RolloutRef,
   selection?: Selection | { clusters: string[] } | { stage: string },
 ): Command["send"] {
@@ -108,5 +110,36 @@ export function skipStage(ref: RolloutRef, stage: string): Command {
     effect: `Later stages start although this one has not shown that the release is safe. That holds for rollout ${ref.rollout} only.`,
     dangerous: true,
     send: sender("skip", ref, { stage }),
+  };
+}
+
+export function expedite(ref: RolloutRef, cluster: string): Command {
+  return {
+    verb: "Expedite",
+    subject: `cluster ${cluster} in rollout ${ref.rollout}`,
+    effect:
+      "It takes its stage's next slot, even if the stages before have not shown that the release is safe. It still waits for its stage's approval, and for its windows and freezes.",
+    dangerous: true,
+    send: sender("expedite", ref, { cluster }),
+  };
+}
+
+export function hold(cluster: string): Command {
+  return {
+    verb: "Hold",
+    subject: `cluster ${cluster}`,
+    effect:
+      "It keeps its version under every Upgrade, and its stages go on without it. A node whose upgrade has begun finishes. It catches up when the hold ends.",
+    asksForDay: "Last day, in the cluster's time zone",
+    send: (reason, until) => call("hold", { cluster, until, reason }, receiptSchema),
+  };
+}
+
+export function unhold(cluster: string): Command {
+  return {
+    verb: "Unhold",
+    subject: `cluster ${cluster}`,
+    effect: "It catches up, as soon as its stages, windows and freezes allow.",
+    send: (reason) => call("unhold", { cluster, reason }, receiptSchema),
   };
 }

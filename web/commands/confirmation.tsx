@@ -37,6 +37,7 @@ function describeFailure(error: unknown): string {
 function Confirmation({ command, onDone }: { command: Command; onDone(receipt: Receipt): void }): VNode {
   const dialog = useRef<HTMLDialogElement>(null);
   const [reason, setReason] = useState("");
+  const [day, setDay] = useState("");
   const [state, setState] = useState<{ sending?: boolean; problem?: string }>({});
   useLayoutEffect(() => dialog.current?.showModal(), []);
 
@@ -44,7 +45,7 @@ function Confirmation({ command, onDone }: { command: Command; onDone(receipt: R
     event.preventDefault();
     setState({ sending: true });
     try {
-      onDone(await command.send(reason.trim() || undefined));
+      onDone(await command.send(reason.trim() || undefined, day));
       dialog.current?.close();
     } catch (error) {
       setState({ problem: describeFailure(error) });
@@ -66,6 +67,12 @@ function Confirmation({ command, onDone }: { command: Command; onDone(receipt: R
           {command.verb} {command.subject}?
         </h2>
         <p id="effect">{command.effect}</p>
+        {command.asksForDay && (
+          <label>
+            {command.asksForDay}
+            <input type="date" required value={day} onInput={(event) => setDay(event.currentTarget.value)} />
+          </label>
+        )}
         <label>
           Reason (optional)
           <input maxLength={1000} value={reason} onInput={(event) => setReason(event.currentTarget.value)} />

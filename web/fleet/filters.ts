@@ -31,7 +31,9 @@ export function versionsOf({ status }: Cluster): string[] {
 function searchText(cluster: Cluster): string {
   const { metadata, status } = cluster;
   const labels = Object.entries(metadata.labels).map(([key, value]) => `${key}=${value}`);
-  return [metadata.name, status.distribution, status.reason, ...versionsOf(cluster), ...labels].join(" ").toLowerCase();
+  return [metadata.name, status.distribution, status.reason, status.hold && "held", ...versionsOf(cluster), ...labels]
+    .join(" ")
+    .toLowerCase();
 }
 
 function predicateFor(name: string, value: string): (cluster: Cluster) => boolean {

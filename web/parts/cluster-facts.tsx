@@ -22,6 +22,11 @@ export function Health({ cluster }: { cluster: Cluster }): VNode {
         </span>
       )}
       {cluster.spec.paused && <span class="badge Paused">Paused</span>}
+      {cluster.status.hold && (
+        <span class="badge Paused" title={`Until ${cluster.status.hold.until}`}>
+          Held
+        </span>
+      )}
       {!reason && !expiring && <span class="quiet">{observedAt ? "Reachable" : "Not seen yet"}</span>}
     </span>
   );

@@ -142,3 +142,16 @@ export function HeldUp({ causes }: { causes: Cause[] }): VNode | null {
     </section>
   );
 }
+
+export function OnHold({ cause }: { cause: Cause }): VNode {
+  return (
+    <section class="card" aria-labelledby="on-hold">
+      <h2 id="on-hold">
+        On hold <span class="quiet">The rollout goes on without these, and they catch up afterwards.</span>
+      </h2>
+      <ul class="causes">
+        <Item {...cause} phase="Paused" title={`${formatCount(cause.clusters.length, "cluster")} on hold`} />
+      </ul>
+    </section>
+  );
+}

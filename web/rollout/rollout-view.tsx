@@ -19,7 +19,7 @@ import {
   Warnings,
 } from "../parts/status.tsx";
 import { links, replaceRoute } from "../shell/route.ts";
-import { HeldUp, NeedsYou } from "./needs-you.tsx";
+import { HeldUp, NeedsYou, OnHold } from "./needs-you.tsx";
 import { causesOf, countNeedsYou, rolloutReader } from "./rollout.ts";
 import { Stages } from "./stages.tsx";
 
@@ -116,6 +116,7 @@ function RolloutView({ upgrade, paused }: { upgrade: string; paused?: boolean })
       <Progress status={status} />
       <Stages rollout={data} />
       <HeldUp causes={causes.waits} />
+      {causes.held && <OnHold cause={causes.held} />}
     </>
   );
 }

@@ -68,6 +68,8 @@ export interface Causes {
   /** Waits that are unlikely to end without a person. */
   obstacles: Cause[];
   waits: Cause[];
+  /** Those under a `hold`, which the rollout goes on without. */
+  held: Cause | undefined;
 }
 
 function byReason({ clusters }: Rollout, phase: ClusterPhase): Cause[] {
@@ -102,6 +104,7 @@ export function causesOf(rollout: Rollout): Causes {
     unverified: status.stages.filter(({ phase, reason }) => phase !== "Succeeded" && lacksEvidence(reason)),
     failures: byReason(rollout, "Failed"),
     obstacles: blocked.filter((cause) => needsPerson(cause, rollout)),
+    held: status.rollout ? byReason(rollout, "Skipped").find(({ reason }) => reason === "Held") : undefined,
     waits: blocked.filter((cause) => !needsPerson(cause, rollout)),
   };
 }

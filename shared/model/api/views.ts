@@ -34,6 +34,9 @@ export type NodeStatus = z.infer<typeof nodeStatusSchema>;
 /** The versions that a built-in upgrade takes this cluster through before its target, with any that etcd needs. */
 const clusterStopsSchema = z.array(z.string()).optional();
 
+/** It goes ahead of its stage. Absent once it has succeeded. */
+const expeditedSchema = z.boolean().optional();
+
 const clusterStatusSchema = z.object({
   name: z.string(),
   /** Absent for a cluster that is in no stage. */
@@ -43,6 +46,7 @@ const clusterStatusSchema = z.object({
   /** A node counts once for each Plan that selects it. */
   progress: z.object({ done: z.number(), total: z.number() }).optional(),
   stops: clusterStopsSchema,
+  expedited: expeditedSchema,
   warnings: z.array(z.string()).optional(),
   nodes: z.array(nodeStatusSchema),
 });
@@ -139,6 +143,7 @@ const accountSchema = z.object({
   stage: z.string().optional(),
   phase: z.union([clusterPhaseSchema, nodePhaseSchema]),
   ...explainedShape,
+  expedited: expeditedSchema,
   /** When the calendar lets nodes start, and the checks that they wait for. */
   notes: z.array(z.string()),
   warnings: z.array(z.string()),

@@ -65,8 +65,8 @@ describe("only cluster-state.ts sets a cluster's state", () => {
   });
 });
 
-test("four states are final, and five count as held up", () => {
-  expect(CLUSTER_STATES.filter(machine.isFinal)).toEqual(["failed", "unmatched", "skipped", "succeeded"]);
+test("five states are final, and five count as held up", () => {
+  expect(CLUSTER_STATES.filter(machine.isFinal)).toEqual(["failed", "held", "unmatched", "skipped", "succeeded"]);
   expect(CLUSTER_STATES.filter(machine.isHeldUp)).toEqual(["failed", "ailing", "blocked", "unreachable", "halted"]);
 });
 

@@ -16,6 +16,7 @@ test("each state keeps the sort key that earlier versions stored", () => {
     looking: "07#prod#lab",
     rechecking: "08#prod#lab",
     waiting: "09#prod#lab",
+    held: "09a#prod#lab",
     unmatched: "10#prod#lab",
     skipped: "11#prod#lab",
     succeeded: "12#prod#lab",
