@@ -101,7 +101,7 @@ async function explainClusterRollout(
     truncated: tasks.length > MAX_NODES,
     nodes,
     runbook: clusterRollout.planned?.verdict?.runbook,
-    window: windowOf(records, nextPlanOf(records, tasks)),
+    window: clusterRollout.standing === "held" ? undefined : windowOf(records, nextPlanOf(records, tasks)),
     preflight: clusterRollout.preflight && preflightOf(clusterRollout.preflight),
   };
 }

@@ -5,8 +5,8 @@ import { SECOND } from "../../shared/time/clock.ts";
 import { BAD_RELEASES, type BadRelease } from "./faults/bad-releases.ts";
 import type { Random } from "./random.ts";
 
-/** What every seed of a run is about: reverts and rollbacks of a built-in upgrade, or an Upgrade's `os`. */
-export const THEMES = ["going-back", "os"] as const;
+/** What every seed of a run is about: reverts and rollbacks, an Upgrade's `os`, or Calendars, holds and expedites. */
+export const THEMES = ["going-back", "os", "exceptions"] as const;
 export type Theme = (typeof THEMES)[number];
 
 /**

@@ -210,7 +210,7 @@ export function generateUpgrades(world: World): Inputs {
   const { theme } = world.profile;
   if (theme === "os") addOsUpgrade(world, inputs);
   if (theme === "going-back" || (theme === "os" && random.chance(0.15))) addRecipeUpgrade(world, inputs, distributions);
-  if (theme) return inputs;
+  if (theme === "os" || theme === "going-back") return inputs;
   const kinds = random.pick([["kube"], ["kube"], ["kube"], ["kube"], ["kube"], ["os"], ["os"], ["kube", "os"]]);
   if (kinds.includes("os")) addPlanUpgrade(world, inputs, "os");
   if (!kinds.includes("kube")) return inputs;

@@ -3,6 +3,7 @@ import { AGENT_FAULTS } from "./agents/faults.ts";
 import { BAD_RELEASES } from "./faults/bad-releases.ts";
 import { CALL_FAULTS, type Counts, countIn } from "./faults/call-faults.ts";
 import { CLUSTER_FAULTS } from "./faults/cluster-faults.ts";
+import { EXCEPTIONS } from "./faults/exceptions.ts";
 import { GOING_BACK_FAULTS } from "./faults/going-back.ts";
 import { USER_FAULTS } from "./faults/user-faults.ts";
 import { TIMED_FAULTS } from "./scenario.ts";
@@ -103,7 +104,8 @@ function reachOf(title: string, names: readonly string[], counts: Counts): strin
 
 export function reportOf({ totals, faults, reasons, failed }: Summary, { agents, theme }: Options = {}): string {
   const { seeds, steps, upgrades, reverts, rollbacks, patches, reboots, cpuMs } = totals;
-  const possible = [...FAULTS, ...(agents ? AGENT_FAULTS : []), ...(theme === "going-back" ? GOING_BACK_FAULTS : [])];
+  const ofTheme = { "going-back": GOING_BACK_FAULTS, exceptions: Object.keys(EXCEPTIONS) }[theme] ?? [];
+  const possible = [...FAULTS, ...(agents ? AGENT_FAULTS : []), ...ofTheme];
   return [
     ...reachOf("Fault", possible, faults),
     ...reachOf("Reason code", REASONS, reasons),

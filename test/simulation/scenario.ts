@@ -4,6 +4,7 @@ import { SECOND } from "../../shared/time/clock.ts";
 import type { UserCommand } from "./checker/contract.ts";
 import { HARMLESS } from "./faults/call-faults.ts";
 import { CLUSTER_FAULTS, injectClusterFault } from "./faults/cluster-faults.ts";
+import { EXCEPTIONS } from "./faults/exceptions.ts";
 import { orderRollback, pickRelease } from "./faults/going-back.ts";
 import { applyCommand, importCommand, injectUserFault, USER_FAULTS } from "./faults/user-faults.ts";
 import { generateUpgrades, type Inputs } from "./generate-upgrades.ts";
@@ -179,6 +180,11 @@ export function scheduleScenario(world: World, faultsMs: number): { users: User[
     injectSometime(world, faultsMs, () => injectUserFault(world, inputs, name, perform));
   }
   if (!profile.harmlessOnly && random.chance(0.06)) stopBeforeSending(world, users);
+  if (profile.theme === "exceptions") {
+    const common = ["userAppliesCalendar", "userHolds", "userHolds", "userExpedites", "userExpedites"];
+    for (const name of someOf(random, [...Object.keys(EXCEPTIONS), ...common], random.between(1, 4)))
+      injectSometime(world, faultsMs, () => injectUserFault(world, inputs, name, perform, EXCEPTIONS));
+  }
   if (profile.theme === "going-back") scheduleGoingBack(world, users, inputs);
   for (const user of users) {
     injectSometime(world, faultsMs, () => void checkStatus(user, inputs));

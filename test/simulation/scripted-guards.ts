@@ -2,11 +2,13 @@ import type { Script } from "../../sandbox/cluster.ts";
 import { EXIT } from "../../shared/engine/jobs/node-scripts.ts";
 import type { NodeView } from "../../shared/model/observations.ts";
 import { MINUTE } from "../../shared/time/clock.ts";
+import type { UserCommand } from "./checker/contract.ts";
 import type { Sabotage } from "./faults/sabotage.ts";
+import { applyCommand } from "./faults/user-faults.ts";
 import { type Guard, upgrades } from "./guards.ts";
 import type { Controls } from "./scripted.ts";
 
-// The safeguards of reverts, rollbacks and OS patches. Few seeds would need them, so each comes with a script.
+// The safeguards of reverts, rollbacks, OS patches, Calendars, holds and expedites. Few seeds would need them, so each comes with a script.
 
 export interface ScriptedGuard extends Pick<Guard, "promise" | "name" | "sabotage" | "harm"> {
   /** What the cluster's server `s1` and its worker `w1` run at first. Default: `PATCH_BEHIND`. */
@@ -34,6 +36,22 @@ function release(onWorker?: Script, document = recipe({ revert: { after: "1m" } 
     return t.runUntilEnded("up");
   };
 }
+
+/** Gives the commands around the Upgrade's apply, and lets it run for a while. */
+function given(before: UserCommand[], after: UserCommand[] = [], document = recipe()): ScriptedGuard["script"] {
+  return async (t) => {
+    for (const command of [...before, applyCommand(document), ...after]) void t.user.run(command);
+    await t.runFor(3 * MINUTE);
+  };
+}
+
+function calendar(freeze: object = {}): UserCommand {
+  const spec = { clusters: {}, freezes: [{ ...FREEZES[0], ...freeze }] };
+  return applyCommand({ apiVersion: "fleetroll/v1", kind: "Calendar", metadata: { name: "retail" }, spec });
+}
+
+const EXPEDITE: UserCommand = { kind: "expedite", upgrade: "up", cluster: "c1" };
+const WITHOUT_CALENDARS: Sabotage = { onRead: (record) => record.resource?.kind !== "Calendar" };
 
 function rollBack(scope: object = {}, ...applied: object[]): ScriptedGuard["script"] {
   return async (t) => {
@@ -159,6 +177,42 @@ export const SCRIPTED_GUARDS: ScriptedGuard[] = [
     script: rollBack(),
     sabotage: inMarks("w1", "target", "v1.33.2"),
     harm: /w1 has not gone back/,
+  },
+  {
+    promise: "Calendar",
+    name: "obeying a Calendar, also when expedited",
+    script: given([calendar()], [EXPEDITE]),
+    sabotage: WITHOUT_CALENDARS,
+    harm: /in a freeze/,
+  },
+  {
+    promise: "Calendar",
+    name: "obeying a freeze of minors",
+    from: MINOR_BEHIND,
+    script: given([calendar({ scope: "minor" })]),
+    sabotage: WITHOUT_CALENDARS,
+    harm: /in a freeze/,
+  },
+  {
+    promise: "NeverSilent",
+    name: "letting a patch through a freeze of minors",
+    script: given([calendar({ scope: "minor" })]),
+    sabotage: { onRead: (record) => void delete record.resource?.spec.freezes?.[0].scope },
+    harm: /as Frozen, which is not true/,
+  },
+  {
+    promise: "Calendar",
+    name: "obeying a hold",
+    script: given([{ kind: "hold", cluster: "c1", until: "2027-02-01T00:00:00Z" }]),
+    sabotage: { onRead: (record) => void delete record.hold },
+    harm: /while held/,
+  },
+  {
+    promise: "Budget",
+    name: "an expedited cluster's approval",
+    script: given([], [EXPEDITE], recipe({}, { stages: [{ name: "all", approval: true }] })),
+    sabotage: upgrades((spec) => delete spec.stages[0].approval),
+    harm: /nobody has approved/,
   },
   {
     promise: "Calendar",

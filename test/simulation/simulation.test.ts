@@ -38,6 +38,12 @@ describe("the simulation", () => {
     expect(totals.reboots).toBeGreaterThan(seeds.length / 2);
   });
 
+  it("keeps every promise under Calendars, holds and expedites", async () => {
+    const { faults, reasons } = await run(firstSeeds(NIGHTLY ? 150 : 10), { theme: "exceptions" });
+    expect(Object.keys(faults)).toEqual(expect.arrayContaining(["userAppliesCalendar", "userHolds", "userExpedites"]));
+    expect(Object.keys(reasons)).toEqual(expect.arrayContaining(["Held", "Frozen"]));
+  });
+
   it("keeps every promise in the seeds that once failed", () =>
     run([102_424, 107_776, 208_103, 209_981, 503_512, 503_639]));
 

@@ -68,6 +68,8 @@ export class World {
     });
     this.fleet = new SandboxFleet(this.timeline);
     this.profile = { ...pickProfile(this.random), theme };
+    // Holds and expedites matter most where there are stages.
+    if (theme === "exceptions") this.profile.hasCanary ||= this.random.chance(0.7);
     this.fleetClusters = generate(this.random, this.fleet, this.profile);
     this.clusters = this.fleetClusters.map(({ cluster }) => cluster);
     this.trace = trace ? new Trace(this.timeline, this.clusters) : undefined;

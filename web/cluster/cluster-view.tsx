@@ -101,12 +101,14 @@ function Hold({ cluster: { metadata, status } }: { cluster: Cluster }): VNode | 
   if (!status.hold) return null;
   const { until, by, reason } = status.hold;
   return (
-    <div class="card spread">
-      <p>
-        Held until <Moment at={until} /> by {by}
-        {reason && `: ${reason}`}
-      </p>
-      <CommandButton command={unhold(metadata.name)} />
+    <div class="card">
+      <div class="spread">
+        <p>
+          Held until <Moment at={until} /> (<Relative at={until} />) by {by}
+          {reason && `: ${reason}`}
+        </p>
+        <CommandButton command={unhold(metadata.name)} />
+      </div>
     </div>
   );
 }

@@ -9,10 +9,11 @@ import {
   isRollback,
   MINUTE,
   millis,
+  minorOf,
   SECOND,
   unsupported,
 } from "./notation.ts";
-import type { ClusterSpec, Freeze, PlanWindow, UpgradeSpec, Window } from "./product.d.ts";
+import type { Calendar, ClusterSpec, Freeze, PlanWindow, UpgradeSpec, Window } from "./product.d.ts";
 import { HAND_OVER_MS, IN_FLIGHT_MS } from "./tolerances.ts";
 
 // The Calendar promise, with the checker's own reading of windows and freezes. A "wall" time is what a zone's clocks
@@ -70,24 +71,29 @@ export interface Calendars {
   upgrade: UpgradeSpec;
   cluster: ClusterSpec;
   plan?: PlanWindow;
+  selecting: Calendar["spec"][];
 }
 
 function overrideAt({ override }: UpgradeSpec, at: number): UpgradeSpec["override"] {
   return override && at < Date.parse(override.until) ? override : undefined;
 }
 
-export function isOutsideWindow({ upgrade, cluster, plan }: Calendars, at: number): boolean {
+export function isOutsideWindow({ upgrade, cluster, plan, selecting }: Calendars, at: number): boolean {
   if (overrideAt(upgrade, at)?.windows) return false;
   const isClosed = (windows: Window[] = []): boolean =>
     windows.length > 0 && !windows.some((window) => isOpen(window, cluster.timeZone ?? "UTC", at));
-  return isClosed(upgrade.windows) || isClosed(cluster.windows) || (plan !== undefined && !isPlanOpen(plan, at));
+  return (
+    [upgrade, cluster, ...selecting].some(({ windows }) => isClosed(windows)) ||
+    (plan !== undefined && !isPlanOpen(plan, at))
+  );
 }
 
-export function isFrozen({ upgrade, cluster }: Calendars, at: number): boolean {
+export function isFrozen({ upgrade, cluster, selecting }: Calendars, at: number, changesMinor: boolean): boolean {
   const lifted = overrideAt(upgrade, at)?.freezes ?? [];
-  return [...(upgrade.freezes ?? []), ...(cluster.freezes ?? [])].some(
-    (freeze) => !lifted.includes(freeze.name ?? "") && holds(freeze, cluster.timeZone ?? "UTC", at),
-  );
+  return [upgrade, cluster, ...selecting]
+    .flatMap(({ freezes = [] }) => freezes)
+    .filter(({ scope }) => changesMinor || scope !== "minor")
+    .some((freeze) => !lifted.includes(freeze.name ?? "") && holds(freeze, cluster.timeZone ?? "UTC", at));
 }
 
 /** A rollback stops its release as an abort does. */
@@ -114,6 +120,8 @@ function isAborted({ commands, sent, nodeRun, decidedSince, firstSeen }: Change)
 function whatForbids(change: Change): string | undefined {
   const { commands, sent, plans, decidedSince, now, clockSkewMs } = change;
   if (commands.paused(sent.upgrade, sent.cluster, decidedSince).surely) return "while paused";
+  if (commands.holds.since(sent.cluster, decidedSince).every((until = 0) => until > now + clockSkewMs))
+    return "while held";
   if (isAborted(change)) return "after an abort";
   const calendars = commands.calendars(sent.upgrade, sent.cluster, plans, decidedSince);
   if (calendars.length === 0) return "after its Upgrade or its Cluster was deleted";
@@ -121,10 +129,13 @@ function whatForbids(change: Change): string | undefined {
   const rollsBack = isRollback(change.nodeRun?.plan ?? "");
   if (rollsBack && commands.rollbacks(sent.upgrade).some(({ command }) => command.ignore?.includes("Frozen")))
     return undefined;
+  if (commands.expedites(sent.upgrade, sent.cluster).some(({ ignoreCalendar }) => ignoreCalendar)) return undefined;
+  const from = versionToChange(change);
+  const changesMinor = from !== undefined && minorOf(from) !== minorOf(change.nodeRun.version);
   const isOpenAt = (each: Calendars, at: number): boolean =>
-    !isFrozen(each, at) && (rollsBack || !isOutsideWindow(each, at));
+    !isFrozen(each, at, changesMinor) && (rollsBack || !isOutsideWindow(each, at));
   if (calendars.some((each) => moments.some((at) => isOpenAt(each, at)))) return undefined;
-  return calendars.every((each) => isFrozen(each, now)) ? "in a freeze" : "outside its window";
+  return calendars.every((each) => isFrozen(each, now, changesMinor)) ? "in a freeze" : "outside its window";
 }
 
 const beginsOnlyWhenAllowed: Rule = (change) => {
@@ -144,7 +155,7 @@ const nothingSentAfterStop: Rule = ({ stops, sent, cordons, job, nodeRun, firstS
   const ownSince = run?.pipeline === sent.pipeline && run.upgrade === sent.upgrade ? run.at : Infinity;
   const startedAt = Math.min(ownSince, nodeRun?.start?.reportedAt ?? Infinity);
   const stop = stops.find(
-    ({ command, begunAt }) => command.kind.startsWith("pause") || (stopsRun(command, nodeRun) && startedAt < begunAt),
+    ({ command, begunAt }) => /^(pause|hold)/.test(command.kind) || (stopsRun(command, nodeRun) && startedAt < begunAt),
   );
   return stop && `${sent.action.kind} was sent for ${label} after ${stop.command.kind} had returned.`;
 };

@@ -77,7 +77,8 @@ export function createChecker({ clock, clusters, clockSkewMs, flapping }: Checke
     afterStep,
     resample,
     eventStored,
-    actionSent: ({ pipeline, upgrade, action }) => void stopsAtSending.set(action, commandsOf(pipeline).stops(upgrade)),
+    actionSent: ({ pipeline, upgrade, cluster, action }) =>
+      void stopsAtSending.set(action, commandsOf(pipeline).stops(upgrade, cluster)),
     commandBegins: (pipeline, command) => commandsOf(pipeline).begin(command),
     channelMoved: (url, version) => channels.write(url, version)("acknowledged"),
     jobNoted: (name) => void notedJobs.add(name),

@@ -1,7 +1,8 @@
 import type { Calendars } from "./calendar.ts";
 import type { Reply, UserCommand } from "./contract.ts";
 import { selects, unsupported } from "./notation.ts";
-import type { Clock, ClusterSpec, Labels, Plan, Resource, Stage, UpgradeSpec } from "./product.d.ts";
+import type { Calendar, Clock, ClusterSpec, Labels, Plan, Resource, Stage, UpgradeSpec } from "./product.d.ts";
+import { IN_FLIGHT_MS } from "./tolerances.ts";
 
 interface Entry<T> {
   value: T | undefined;
@@ -74,6 +75,9 @@ export class CommandLog {
   readonly upgrades: VersionedValues<UpgradeSpec>;
   readonly clusterLabels: VersionedValues<Labels>;
   readonly clusterSpecs: VersionedValues<ClusterSpec>;
+  /** Until when each cluster is held. */
+  readonly holds: VersionedValues<number>;
+  readonly #calendars: VersionedValues<Calendar["spec"]>;
   readonly #imports: VersionedValues<true>;
   readonly #pauses: VersionedValues<true>;
   readonly #clock: Clock;
@@ -86,6 +90,8 @@ export class CommandLog {
     this.upgrades = new VersionedValues(clock);
     this.clusterLabels = new VersionedValues(clock);
     this.clusterSpecs = new VersionedValues(clock);
+    this.holds = new VersionedValues(clock);
+    this.#calendars = new VersionedValues(clock);
     this.#imports = new VersionedValues(clock);
     this.#pauses = new VersionedValues(clock);
   }
@@ -119,8 +125,10 @@ export class CommandLog {
     };
   }
 
-  /** The pauses, aborts and rollbacks that have returned, and that no later command can have undone. */
-  stops(upgrade: string): CommandLog["entries"] {
+  /** The pauses, holds, aborts and rollbacks that have returned, and that no later command can have undone. */
+  stops(upgrade: string, cluster: string): CommandLog["entries"] {
+    const hold = this.entries.findLast(({ command }) => command.kind === "hold" && command.cluster === cluster);
+    const isHeld = this.holds.since(cluster, Infinity).every((until = 0) => until > this.#clock.now() + IN_FLIGHT_MS);
     const lastOf = (...kinds: UserCommand["kind"][]) =>
       this.entries.findLast(({ command }) => {
         const about = "upgrade" in command ? command.upgrade : "name" in command ? command.name : upgrade;
@@ -128,7 +136,8 @@ export class CommandLog {
       }) ?? [];
     return [lastOf("pause", "resume", "delete"), lastOf("pauseAll", "resumeAll"), lastOf("abort", "rollback", "retry")]
       .flat()
-      .filter(({ command, reply }) => reply === "acknowledged" && /^(pause|abort|rollback)/.test(command.kind));
+      .concat(isHeld ? hold : [])
+      .filter(({ command, reply }) => reply === "acknowledged" && /^(pause|hold|abort|rollback)/.test(command.kind));
   }
 
   /** The rollbacks that may have been ordered, oldest first. With a cluster and a node, those that cover it. */
@@ -139,6 +148,13 @@ export class CommandLog {
       if (command.kind !== "rollback" || command.upgrade !== upgrade) return false;
       return covers(command.cluster, cluster) && covers(command.node, node);
     });
+  }
+
+  /** The commands that may have expedited the cluster. */
+  expedites(upgrade: string, cluster: string): Extract<UserCommand, { kind: "expedite" }>[] {
+    return this.entries.flatMap(({ command }) =>
+      command.kind === "expedite" && command.upgrade === upgrade && command.cluster === cluster ? command : [],
+    );
   }
 
   /** Whether a retry may have been stored since then. */
@@ -180,9 +196,20 @@ export class CommandLog {
   calendars(upgrade: string, cluster: string, plans: Plan[], since: number): Calendars[] {
     const windows = plans.length > 0 ? plans.map(({ spec }) => spec.window) : [undefined];
     const clusters = this.clusterSpecs.presentSince(cluster, since);
-    return this.upgrades
+    const own = this.upgrades
       .presentSince(upgrade, since)
       .flatMap((upgrade) => clusters.flatMap((cluster) => windows.map((plan) => ({ upgrade, cluster, plan }))));
+    return this.#calendarsSelecting(cluster, since).flatMap((selecting) => own.map((each) => ({ ...each, selecting })));
+  }
+
+  /** Every set of Calendars that may have selected the cluster. */
+  #calendarsSelecting(cluster: string, since: number): Calendar["spec"][][] {
+    let sets: Calendar["spec"][][] = [[]];
+    for (const name of this.#calendars.names())
+      sets = sets.flatMap((set) => this.#calendars.since(name, since).map((spec) => (spec ? [...set, spec] : set)));
+    return this.clusterLabels
+      .since(cluster, since)
+      .flatMap((labels = {}) => sets.map((set) => set.filter(({ clusters }) => selects(clusters, labels))));
   }
 
   #writesOf(command: UserCommand): Settle[] {
@@ -196,10 +223,17 @@ export class CommandLog {
         const held = {
           plans: [plans],
           upgrades: [upgrades, this.#pauses],
-          clusters: [clusterLabels, clusterSpecs, this.#imports],
+          calendars: [this.#calendars],
+          clusters: [clusterLabels, clusterSpecs, this.#imports, this.holds],
         };
         return held[command.what].map((values) => values.write(command.name, undefined));
       }
+      case "hold":
+        return [this.holds.write(command.cluster, Date.parse(command.until))];
+      case "unhold":
+        return [this.holds.write(command.cluster, undefined)];
+      case "label":
+        return rewrite(this.clusterLabels, command.cluster, (old) => ({ ...old, ...command.set }));
       case "pause":
       case "resume":
         return [this.#pauses.write(command.upgrade, command.kind === "pause" || undefined)];
@@ -234,6 +268,8 @@ export class CommandLog {
           ...(labels ? [this.clusterLabels.write(name, { ...labels, "fleetroll/name": name })] : []),
           this.clusterSpecs.write(name, resource.spec),
         ];
+      case "Calendar":
+        return [this.#calendars.write(name, resource.spec)];
       case "Secret":
         return [];
     }

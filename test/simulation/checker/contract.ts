@@ -12,6 +12,7 @@ import type { Action, Api, Clock, Event, Outcome, Resource, SandboxCluster } fro
 //            minReleaseAge, excludeVersions, schedule, windows (HH:MM), freezes, override, strategy, stages, ignore and
 //            notify. Checks too, if they pass once the faults have stopped. No strategy.health.ignore.
 //   Cluster  labels, timeZone, windows, freezes and paused.
+//   Calendar clusters, windows and freezes.
 //   Versions are vX.Y.Z, with +k3sN or +rke2rN or bare; a Plan that is no Kubernetes upgrade may have any.
 //
 // What people do in a cluster (a cordon, a deleted Job, a node that joins) it sees in the sandbox, and is not told.
@@ -52,10 +53,14 @@ export interface CheckerSetup {
 export type UserCommand =
   | { kind: "import"; cluster: string; labels?: Record<string, string> }
   | { kind: "apply"; resources: Resource[] }
-  | { kind: "delete"; what: "clusters" | "plans" | "upgrades"; name: string }
+  | { kind: "delete"; what: "clusters" | "calendars" | "plans" | "upgrades"; name: string }
   | { kind: "pause" | "resume" | "abort"; upgrade: string }
   | { kind: "pauseAll" | "resumeAll" }
   | { kind: "rollback"; upgrade: string; cluster?: string; node?: string; ignore?: "Frozen"[] }
+  | { kind: "hold"; cluster: string; until: string }
+  | { kind: "unhold"; cluster: string }
+  | { kind: "label"; cluster: string; set: Record<string, string> }
+  | { kind: "expedite"; upgrade: string; cluster: string; ignoreCalendar?: boolean }
   | { kind: "approve"; upgrade: string; stage: string }
   | { kind: "retry" | "skip"; upgrade: string; cluster?: string; node?: string; stage?: string };
 

@@ -105,6 +105,9 @@ function lackOfEvidence(
     awaySince > (applied?.begunAt ?? Infinity) && firstWorkedAt.size === 0 && cluster.nodes().every(isLeftOut);
   const counted = problems.filter((problem, index) => {
     const cluster = stageClusters[index];
+    // A held cluster is passed over, unless the release has harmed it.
+    const held = commands.holds.presentSince(cluster.name, -Infinity).length > 0;
+    if (held && !harmsIn(cluster, commands, nodeRun, now).some((harm) => counts(cluster, harm))) return false;
     return problem && commands.isSettled(cluster.name, nodeRun.upgrade) && !wasSkipped(cluster);
   });
   const allowed =
@@ -120,6 +123,8 @@ const opensOnEvidence: Rule = (change) => {
   const { opens, nodeRun, commands, tracked, sent, openedStages } = change;
   // All of a rollback's stages are open at once.
   if (!opens || !nodeRun?.start || isRollback(nodeRun.plan)) return undefined;
+  // It needs no evidence, and spares the stage's other clusters none.
+  if (commands.expedites(sent.upgrade, tracked.name).length > 0) return undefined;
   const gaps = commands.upgrades.presentSince(sent.upgrade, -Infinity).flatMap((spec) =>
     commands.clusterLabels.presentSince(tracked.name, -Infinity).map((labels) => {
       const own = stageOf(spec, labels);

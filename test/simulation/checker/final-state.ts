@@ -68,8 +68,8 @@ function falseReasons(status: Status, context: FinalContext): string[] {
     // A node whose cluster has failed, or was skipped, repeats the cluster's reason.
     const { cluster, node } = where;
     if (node && cluster && !WAITING.test(cluster.phase) && wait.reason === cluster.reason) return [];
-    if (!WAITING.test(wait.phase) || specs.some((spec) => isTrue({ ...context, status, spec, wait, ...where })))
-      return [];
+    const waits = WAITING.test(wait.phase) || wait.reason === "Held";
+    if (!waits || specs.some((spec) => isTrue({ ...context, status, spec, wait, ...where }))) return [];
     return [`${subject} as ${wait.reason}, which is not true: "${wait.message}"`];
   };
   return [
@@ -188,6 +188,8 @@ function falseSuccesses(status: Status, context: FinalContext): Violation[] {
 
   const addViolation = (what: string): number =>
     violations.push({ promise: "NeverSilent", message: `${status.upgrade} has Succeeded, though ${what}.` });
+  if (status.clusters.length > 0 && status.clusters.every(({ reason }) => reason === "Held"))
+    addViolation("every cluster is held");
   if (selectsNoNode(context, status)) addViolation("its Plans select no node");
   for (const name of commands.clusterLabels.names()) {
     const selected = commands.clusterLabels.since(name, Infinity).every((labels) => stageOf(spec, labels));

@@ -5,7 +5,7 @@ export type { Replicas } from "../../../sandbox/views.ts";
 export type { Action, Outcome } from "../../../shared/model/actions.ts";
 export type { Api } from "../../../shared/model/api/operations.ts";
 export type { ClusterStatus, Explained, NodeStatus, Status } from "../../../shared/model/api/views.ts";
-export type { Freeze, Window } from "../../../shared/model/calendar.ts";
+export type { Calendar, Freeze, Window } from "../../../shared/model/calendar.ts";
 export type { ClusterSpec } from "../../../shared/model/cluster.ts";
 export type { JobManifest } from "../../../shared/model/job-manifest.ts";
 export type { Labels } from "../../../shared/model/labels.ts";

@@ -147,6 +147,13 @@ function labelsOf({ commands, now, cluster }: ReportedWait): ReturnType<CommandL
   );
 }
 
+const mayChangeMinor = inCluster(({ status }, { cluster }) =>
+  status.targets.some(
+    ({ version }) =>
+      version.startsWith("v1.") && cluster.nodes().some((node) => minorOf(node.kubeletVersion) !== minorOf(version)),
+  ),
+);
+
 const waitsForWindow: ReasonTest = (report) => !report.status.rollback && byCalendar(isOutsideWindow)(report);
 
 const REASON_TESTS: Partial<Record<Reason, ReasonTest>> = {
@@ -167,8 +174,8 @@ const REASON_TESTS: Partial<Record<Reason, ReasonTest>> = {
     transient(report) ||
     report.status.clusters.some((other) => other !== report.cluster && /Running|Blocked/.test(other.phase)) ||
     report.fleet.some((other) => other.name !== report.cluster?.name && other.nodeRuns().length > 0),
-  WaitingForStage: ({ status: { stages, rollback }, stage }) => {
-    if (rollback) return false;
+  WaitingForStage: ({ status: { stages, rollback }, stage, cluster }) => {
+    if (rollback || cluster?.expedited) return false;
     const label = stages.findIndex(({ name }) => name === stage);
     return stages.slice(0, label).some(({ phase }) => phase !== "Succeeded");
   },
@@ -187,7 +194,10 @@ const REASON_TESTS: Partial<Record<Reason, ReasonTest>> = {
     (cluster ? [cluster] : fleet).some(({ name }) => commands.paused(status.upgrade, name, now).possibly),
   OutsideWindow: waitsForWindow,
   WindowNeverOpens: waitsForWindow,
-  Frozen: byCalendar(isFrozen),
+  Frozen: (report) => byCalendar((calendars, at) => isFrozen(calendars, at, mayChangeMinor(report)))(report),
+  Held: inCluster(({ commands, now }, { name }) =>
+    commands.holds.since(name, now - RECHECK_MS).some((until = 0) => until > now - RECHECK_MS),
+  ),
   NotScheduled: ({ spec }) => spec.schedule !== undefined,
   ReleaseTooNew: tooNew,
   VersionExcluded: excluded,

@@ -23,7 +23,7 @@ interface FaultContext {
 }
 
 /** Returns a command, and optionally a second that undoes it a while later. */
-type UserFault = (context: FaultContext) => UserCommand[];
+export type UserFault = (context: FaultContext) => UserCommand[];
 
 export function applyCommand(...documents: Document[]): UserCommand {
   return { kind: "apply", resources: documents.map((each) => resourceSchema.parse(JSON.parse(JSON.stringify(each)))) };
@@ -111,11 +111,12 @@ export function injectUserFault(
   inputs: Inputs,
   name: string,
   perform: (command: UserCommand) => void,
+  faults = USER_FAULTS,
 ): void {
   const { random } = world;
   const upgrade = random.pick(inputs.documents.filter(({ kind }) => kind === "Upgrade"));
   const plans = inputs.documents.filter(({ metadata }) => upgrade.spec.plans?.includes(metadata.name));
-  const [command, undo] = USER_FAULTS[name]({
+  const [command, undo] = faults[name]({
     world,
     random,
     inputs,
