@@ -114,7 +114,7 @@ export async function readRunInput(flags: RunInputFlags, { mayLackUpgrade = fals
   if (!namesFiles(flags) && to === undefined) {
     throw new UserError("nothing to install was named; give --to VERSION, --to CHANNEL, -f FILE or -k FOLDER");
   }
-  const input = namesFiles(flags) ? await readResources(flags) : NO_FILES;
+  const input = namesFiles(flags) || flags.recursive ? await readResources(flags) : NO_FILES;
   warn(...input.warnings);
   return {
     input,

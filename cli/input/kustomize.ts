@@ -15,7 +15,7 @@ const BUILDERS = [
 
 /** A path as kustomize prints it, which is absolute or else relative to its kustomization. */
 function shortPath(path: string): string {
-  return quoted(path.startsWith("/") ? relative(".", path) : path);
+  return quoted(path.startsWith("/") ? relative(".", path) || "." : path);
 }
 
 /**
@@ -37,7 +37,8 @@ const CAUSES: [RegExp, (...parts: string[]) => string][] = [
   ],
   [
     /MalformedYAMLError: yaml: (?:line (\d+))?.* in File: (.+)/,
-    (line, file) => `${shortPath(file)} is not valid YAML${line && ` near line ${line}`}; check its indentation`,
+    (line, file) =>
+      `${shortPath(file)} is not valid YAML${line && ` near line ${line}`}; to see why, give it to fleetroll validate -f`,
   ],
   [
     /invalid Kustomization: json: unknown field "([A-Za-z]{1,40})"/,
