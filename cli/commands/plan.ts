@@ -66,7 +66,8 @@ export async function plan(options: PlanOptions): Promise<number> {
   if (ofApplied && found.length === 0) say("No Upgrade is applied, so these files would start nothing.");
   const items = found.map(sortByStage);
   if (options.output) await printData({ items }, options.output);
-  else print(...formatPreview(items, options.details));
+  // Joined, since the details of a large fleet have more lines than a call takes arguments.
+  else print(formatPreview(items, options.details).join("\n"));
   if (blockerCount(items) > 0) return EXIT.failed;
   return options.detailedExitcode && nodesToChange(items) > 0 ? EXIT.foundWork : EXIT.done;
 }

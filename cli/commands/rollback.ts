@@ -89,7 +89,7 @@ export function rollback(upgrade: string, target: string | undefined, options: R
     // The release is stopped first, since reading a large fleet takes a while.
     const receipt = dryRun ? undefined : await order(api, command);
     const preview = await previewAllPages(api, receipt ? scope : command);
-    if (!output) print(...formatRollback(preview, receipt?.message ?? "Nothing was changed."));
+    if (!output) print(formatRollback(preview, receipt?.message ?? "Nothing was changed.").join("\n"));
     warn(...(receipt?.warnings ?? []).filter((warning) => !preview.warnings.includes(warning)));
 
     const watched = receipt && (await runHere(session, upgrade, deadline));
