@@ -23,12 +23,16 @@ const HELP_FOOTER = `
 Example:
   fleetroll plan --to stable
 
-Exit codes: 0 done; 1 bad input or usage; 2 plan --detailed-exitcode found work;
+Exit codes: 0 done; 1 bad input or usage; 2 --detailed-exitcode found work;
 3 the rollout failed or was aborted, plan found a blocker, or rollback was refused;
 4 --timeout ran out.`;
 
 /** Takes a command's arguments and then its flags. It may resolve to an exit code. */
 type Handler = (...parameters: never[]) => Promise<number | undefined> | Promise<void>;
+
+function reasonOption(): Option {
+  return new Option("--reason <text>", "why you are doing this, for the audit trail");
+}
 
 /** Commander's `Command`, with the flags that several commands share. */
 class Subcommand extends Command {
@@ -53,16 +57,23 @@ class Subcommand extends Command {
     return this.addOption(option.argParser((value, earlier: string[] = []) => [...earlier, value]));
   }
 
-  withOutput(): this {
-    return this.addOption(new Option("-o, --output <format>", "print data instead of text").choices(["json", "yaml"]));
+  withOutput(...more: string[]): this {
+    const option = new Option("-o, --output <format>", "print data instead of text");
+    return this.addOption(option.choices(["json", "yaml", ...more]));
   }
 
-  withFiles(): this {
-    return this.withOutput()
+  withFiles(...moreFormats: string[]): this {
+    return this.withOutput(...moreFormats)
       .repeatable("-f, --file <path>", "a file or folder of resources, or - for standard input")
       .option("-R, --recursive", "also read the subfolders of each folder")
       .repeatable("-k, --kustomize <folder>", "a kustomization, built by kustomize or kubectl from PATH")
       .repeatable("--set <NAME=value>", "fill ${NAME} in the files");
+  }
+
+  withPruning(): this {
+    return this.option("--applyset <name>", "the set that these resources belong to")
+      .option("--prune", "also delete what an earlier apply of that set stored, and these files lack")
+      .option("--prune-clusters", "let --prune delete imported clusters, with their credentials");
   }
 
   withContexts(): this {
@@ -83,7 +94,7 @@ class Subcommand extends Command {
   }
 
   withReason(): this {
-    return this.withOutput().option("--reason <text>", "why you are doing this, for the audit trail");
+    return this.withOutput().addOption(reasonOption());
   }
 
   withPreconditions(): this {
@@ -184,16 +195,27 @@ function addClusterCommands(program: Command): void {
     .option("--kubeconfig <file>", "use this kubeconfig instead of the pod's service account")
     .runs(async () => (await import("./commands/agent.ts")).agent);
 
+  addCommand(program, "diff", "Show each field that apply would change, and what follows from it")
+    .example("diff -f fleet/ --prune --applyset fleet")
+    .withFiles("markdown")
+    .withPruning()
+    .option("--detailed-exitcode", "exit with 2 if anything would change")
+    .runs(async () => (await import("./commands/diff.ts")).diff);
+
   addCommand(program, "apply", "Store Plans, Secrets, Clusters, Calendars and Upgrades")
     .example("apply -f fleet/")
     .withFiles()
+    .withPruning()
+    .addOption(reasonOption())
     .runs(async () => (await import("./commands/apply.ts")).apply);
 
-  addCommand(program, "delete", "Remove a cluster, calendar, plan, upgrade or secret")
+  addCommand(program, "delete", "Remove a cluster, calendar, plan, upgrade or secret, or what files name")
     .example("delete upgrade kubernetes")
-    .choiceArgument("<kind>", "the kind of resource", DELETABLE_KINDS)
-    .argument("<name>", "the resource's name")
-    .withReason()
+    .choiceArgument("[kind]", "the kind of resource, unless -f or -k is given", DELETABLE_KINDS)
+    .argument("[name]", "the resource's name")
+    .withFiles()
+    .option("--ignore-not-found", "with files: leave out what is not stored, instead of deleting nothing")
+    .addOption(reasonOption())
     .runs(async () => (await import("./commands/delete.ts")).deleteResource);
 }
 

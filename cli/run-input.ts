@@ -1,4 +1,4 @@
-import { InvalidResources, UserError } from "../shared/errors.ts";
+import { InvalidResources, type ResourceProblem, UserError } from "../shared/errors.ts";
 import type { ImportInput } from "../shared/model/api/operations.ts";
 import { isChannelName } from "../shared/model/channel.ts";
 import { CALL_DEADLINE_MS } from "../shared/model/cluster-client.ts";
@@ -71,17 +71,18 @@ export interface RunInput {
 
 const NO_FILES: ReadResources = { resources: [], warnings: [], leftOut: [], locate: () => undefined };
 
+export function locateProblem({ locate }: ReadResources, { kind, name, path, message }: ResourceProblem): string {
+  const place = locate(kind, name, path);
+  return `${place === undefined ? "" : `${place}: `}${kind} ${name} ${message}`;
+}
+
 /** Adds the file and line to the API's errors about resources. */
-export async function withLocations<T>({ locate }: ReadResources, call: Promise<T>): Promise<T> {
+export async function withLocations<T>(files: ReadResources, call: Promise<T>): Promise<T> {
   try {
     return await call;
   } catch (error) {
     if (!(error instanceof InvalidResources)) throw error;
-    const lines = error.problems.map(({ kind, name, path, message }) => {
-      const place = locate(kind, name, path);
-      return `${place === undefined ? "" : `${place}: `}${kind} ${name} ${message}`;
-    });
-    throw new UserError(lines.join("\n"));
+    throw new UserError(error.problems.map((problem) => locateProblem(files, problem)).join("\n"));
   }
 }
 

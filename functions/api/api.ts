@@ -12,6 +12,8 @@ import { importAgent, revokeAgent } from "./agents.ts";
 import { apply } from "./apply/apply.ts";
 import { listDeadLetters, redrive } from "./dead-letters.ts";
 import { deleteResource } from "./delete.ts";
+import { deleteResources } from "./delete-resources.ts";
+import { diff } from "./diff/diff.ts";
 import { hold, label, unhold } from "./edit-cluster.ts";
 import { explain } from "./explain.ts";
 import { importCluster } from "./import-cluster.ts";
@@ -38,6 +40,8 @@ function operationsIn(context: ApiContext, role: Role): Api {
     importAgent: (input) => notRestoring().then(() => importAgent(context, input)),
     revokeAgent: (input) => revokeAgent(context, input),
     delete: (input) => notRestoring().then(() => deleteResource(context, input)),
+    deleteResources: (input) => notRestoring().then(() => deleteResources(context, input)),
+    diff: (input) => notRestoring().then(() => diff(context, input, role)),
     async clusterChanged({ cluster }) {
       await clusterNamed(context.table, cluster);
       const message = { type: "observe-cluster", cluster } as const;

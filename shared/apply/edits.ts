@@ -2,7 +2,7 @@ import { unlessLost } from "../adapters/vault.ts";
 import { sameData } from "../data/digest.ts";
 import { secretHash } from "../engine/plan-hash.ts";
 import type { VaultContext } from "../handler-context.ts";
-import type { Output } from "../model/api/operations.ts";
+import { type AppliedItem, type FieldChange, idOf, type ResourceId, titleOf } from "../model/api/changes.ts";
 import type { Calendar } from "../model/calendar.ts";
 import type { Cluster } from "../model/cluster.ts";
 import { CLUSTER_NAME_LABEL } from "../model/labels.ts";
@@ -23,15 +23,19 @@ import { openSecret, sealSecret } from "../state/sealed.ts";
 import type { Table } from "../state/table.ts";
 import type { Transaction } from "../state/transaction.ts";
 import { listOf } from "../text/wording.ts";
+import { clusterDocument, type Document, fieldsBetween, resourceDocument, secretDocument } from "./fields.ts";
 import { inputsOf, nextGeneration, putGeneration } from "./generations.ts";
 
-export interface ApplySet {
+export interface Bundle {
   clusters: Cluster[];
   calendars: Calendar[];
   secrets: Secret[];
   plans: Plan[];
   upgrades: Upgrade[];
-  /** The applied Plans and Secrets, overridden by those of this apply. */
+  applySet?: string;
+  /** Whether this apply deletes it. */
+  deletes(id: ResourceId): boolean;
+  /** The applied Plans and Secrets, as this apply leaves them. */
   library: PlanLookup;
 }
 
@@ -39,7 +43,12 @@ function hashOfSecret(secret: Secret): string {
   return secretHash(secret.metadata.name, secretContent(secret));
 }
 
-export function groupResources(resources: Resource[], table: Table): ApplySet {
+export function groupResources(
+  { resources, applySet, deletions = [] }: { resources: Resource[]; applySet?: string; deletions?: ResourceId[] },
+  table: Table,
+): Bundle {
+  const deleted = new Set(deletions.map(titleOf));
+  const deletes = (id: ResourceId): boolean => deleted.has(titleOf(id));
   const secrets = resources.filter((resource) => resource.kind === "Secret");
   const plans = resources.filter((resource) => resource.kind === "Plan");
   const stored = storedPlanLookup(table, undefined);
@@ -49,9 +58,15 @@ export function groupResources(resources: Resource[], table: Table): ApplySet {
     upgrades: resources.filter((resource) => resource.kind === "Upgrade"),
     secrets,
     plans,
+    applySet,
+    deletes,
     library: {
-      plan: async (name) => plans.find(({ metadata }) => metadata.name === name) ?? stored.plan(name),
+      async plan(name) {
+        if (deletes({ kind: "Plan", name })) return undefined;
+        return plans.find(({ metadata }) => metadata.name === name) ?? stored.plan(name);
+      },
       async secretHash(place) {
+        if (deletes({ kind: "Secret", ...place })) return undefined;
         const secret = secrets.find(
           ({ metadata }) => metadata.name === place.name && metadata.namespace === place.namespace,
         );
@@ -61,13 +76,17 @@ export function groupResources(resources: Resource[], table: Table): ApplySet {
   };
 }
 
-type Result = Output<"apply">["items"][number]["result"];
-
 export interface Edit {
-  resource: Resource;
+  id: ResourceId;
   /** Absent for an Upgrade that was not given, and whose Plans have changed. */
-  result?: Result;
+  result?: AppliedItem["result"];
+  fields?: FieldChange[];
   write?(transaction: Transaction): void | Promise<void>;
+  /** The record that it writes, for a diff to look at. */
+  cluster?: ClusterRecord;
+  upgrade?: UpgradeRecord;
+  /** An Upgrade that it deletes. No journal is written if that has since been paused, or has begun a rollout. */
+  guard?: UpgradeRecord;
   /** Fields to add to its entry in the audit trail. */
   event?: Partial<NewEvent>;
   warnings?: string[];
@@ -76,22 +95,40 @@ export interface Edit {
 /** Compares one resource with what is stored. Each call reads the table again. */
 export type EditLoader = () => Promise<Edit | Edit[]>;
 
-function resultOf(exists: boolean, same: boolean): Result {
-  return !exists ? "created" : same ? "unchanged" : "changed";
+/** Where a Plan or a Secret is stored, and in which set. */
+interface Owner {
+  run?: string;
+  applySet?: string;
+}
+
+export function compared(id: ResourceId, before: Document | undefined, after: Document): Edit {
+  const fields = fieldsBetween(before, after);
+  return { id, result: !before ? "created" : fields.length > 0 ? "changed" : "unchanged", fields };
+}
+
+function unlessUnchanged(edit: Edit, write: Edit["write"]): Edit {
+  return edit.result === "unchanged" ? edit : { ...edit, write };
 }
 
 /** A document without `labels` leaves them as they are, so that one about windows moves no cluster to another stage. */
-export async function clusterEdit({ table, clock }: VaultContext, resource: Cluster): Promise<Edit> {
+export async function clusterEdit({ table, clock }: VaultContext, resource: Cluster, applySet?: string): Promise<Edit> {
   const { name, annotations } = resource.metadata;
   const before = await table.get(CLUSTER, keys.cluster(name));
   const live = before?.deletedAt === undefined ? before : undefined;
   const { [CLUSTER_NAME_LABEL]: _own, ...labels } = resource.metadata.labels ?? live?.labels ?? {};
   // Nothing is kept of a deleted cluster with the same name, except the nodes that may still be cordoned.
   const base = live ?? { name, server: "", credentialId: "", leftBehind: before?.leftBehind };
-  const after: ClusterRecord = { ...base, labels, annotations, spec: resource.spec };
+  const after: ClusterRecord = {
+    ...base,
+    labels,
+    annotations,
+    spec: resource.spec,
+    applySet: applySet ?? live?.applySet,
+  };
+  const edit = compared(idOf(resource), live && clusterDocument(live), clusterDocument(after));
   const write: Edit["write"] = (transaction) => transaction.put(CLUSTER, { ...after, due: clock.now() }, before);
-  if (!live) return { resource, result: "created", write, event: { cluster: name } };
-  if (sameData(after, live)) return { resource, result: "unchanged" };
+  if (!live) return { ...edit, write, cluster: after, event: { cluster: name } };
+  if (edit.result === "unchanged") return edit;
   const lost = Object.keys(live.labels).filter((key) => !Object.hasOwn(labels, key));
   const dropped = (["timeZone", "windows", "freezes", "paused"] as const).filter(
     (field) => resource.spec[field] === undefined && live.spec[field] && !sameData(live.spec[field], []),
@@ -99,9 +136,9 @@ export async function clusterEdit({ table, clock }: VaultContext, resource: Clus
   const paused = resource.spec.paused ?? false;
   const pauseNote = paused ? "It is paused." : "It is no longer paused.";
   return {
-    resource,
-    result: "changed",
+    ...edit,
     write,
+    cluster: after,
     event: { cluster: name, message: paused === (live.spec.paused ?? false) ? undefined : pauseNote },
     warnings: Object.entries({ labels: lost, settings: dropped }).flatMap(([what, names]) =>
       names.length > 0 ? `Cluster ${name} loses the ${what} that its document leaves out: ${listOf(names, 4)}.` : [],
@@ -109,28 +146,33 @@ export async function clusterEdit({ table, clock }: VaultContext, resource: Clus
   };
 }
 
-export async function secretEdit({ table, vault }: VaultContext, resource: Secret, run?: string): Promise<Edit> {
+export async function secretEdit({ table, vault }: VaultContext, resource: Secret, owner: Owner): Promise<Edit> {
   const { namespace, name } = resource.metadata;
-  const before = await table.get(SECRET, keys.secret(namespace, name, run));
-  const same = before?.hash === hashOfSecret(resource) && (await unlessLost(openSecret(vault, before))) !== undefined;
-  const result = resultOf(before !== undefined, same);
-  if (result === "unchanged") return { resource, result };
-  const sealed = await sealSecret(vault, resource.metadata, secretContent(resource));
-  return { resource, result, write: (transaction) => transaction.put(SECRET, { ...sealed, run }, before) };
+  const before = await table.get(SECRET, keys.secret(namespace, name, owner.run));
+  const [earlier, content] = [before && (await unlessLost(openSecret(vault, before))), secretContent(resource)];
+  const applySet = owner.applySet ?? before?.applySet;
+  const was = before && secretDocument(before.applySet, earlier);
+  return unlessUnchanged(
+    compared(idOf(resource), was, secretDocument(applySet, content, earlier)),
+    async (transaction) => {
+      const sealed = await sealSecret(vault, resource.metadata, content);
+      transaction.put(SECRET, { ...sealed, run: owner.run, applySet }, before);
+    },
+  );
 }
 
-export async function planEdit({ table }: VaultContext, resource: Plan, run?: string): Promise<Edit> {
+export async function planEdit({ table }: VaultContext, resource: Plan, { run, applySet }: Owner): Promise<Edit> {
   const before = await table.get(PLAN, keys.plan(resource.metadata.name, run));
-  const result = resultOf(before !== undefined, sameData(before?.resource, resource));
-  if (result === "unchanged") return { resource, result };
-  return { resource, result, write: (transaction) => transaction.put(PLAN, { resource, run }, before) };
+  const after = { resource, run, applySet: applySet ?? before?.applySet };
+  const edit = compared(idOf(resource), before && resourceDocument(before), resourceDocument(after));
+  return unlessUnchanged(edit, (transaction) => transaction.put(PLAN, after, before));
 }
 
-export async function calendarEdit({ table }: VaultContext, resource: Calendar): Promise<Edit> {
+export async function calendarEdit({ table }: VaultContext, resource: Calendar, applySet?: string): Promise<Edit> {
   const before = await table.get(CALENDAR, keys.calendar(resource.metadata.name));
-  const result = resultOf(before !== undefined, sameData(before?.resource, resource));
-  if (result === "unchanged") return { resource, result };
-  return { resource, result, write: (transaction) => transaction.put(CALENDAR, { resource }, before) };
+  const after = { resource, applySet: applySet ?? before?.applySet };
+  const edit = compared(idOf(resource), before && resourceDocument(before), resourceDocument(after));
+  return unlessUnchanged(edit, (transaction) => transaction.put(CALENDAR, after, before));
 }
 
 function overrideNote({ spec: { override } }: Upgrade, before: Upgrade | undefined): Partial<NewEvent> {
@@ -167,7 +209,7 @@ async function supersedeRun(context: VaultContext, run: UpgradeRecord): Promise<
 
 export async function upgradeEdit(
   context: VaultContext,
-  bundle: ApplySet,
+  bundle: Bundle,
   resource: Upgrade,
   { run, scope }: Pick<UpgradeRecord, "run" | "scope"> = {},
 ): Promise<Edit> {
@@ -188,17 +230,23 @@ export async function upgradeEdit(
     buried: newest,
     pauseAll: settings?.pause,
   };
-  const given = { ...base, resource, run, scope };
+  const given = { ...base, resource, run, scope, applySet: bundle.applySet ?? live?.applySet };
   const inputs = await inputsOf(given, bundle.library);
-  const result = resultOf(live !== undefined, sameData([live?.resource, live?.scope], [resource, given.scope]));
-  if (inputs === base.inputs && !run) return { resource, result };
+  const edit = compared(idOf(resource), live && resourceDocument(live), resourceDocument(given));
+  const result = live && !sameData(live.scope, scope) ? "changed" : edit.result;
+  // Joining a set is no new generation.
+  if (inputs === base.inputs && !run)
+    return unlessUnchanged({ ...edit, event: { upgrade: name } }, (transaction) =>
+      transaction.put(UPGRADE, given, before),
+    );
 
   const after = nextGeneration(given, inputs, clock.now());
   if (run) after.recheck = { generation: after.generation, at: after.appliedAt };
   const followsPlans = result === "unchanged" && inputs !== base.inputs;
   return {
-    resource,
+    ...edit,
     result,
+    upgrade: after,
     async write(transaction) {
       await replacedRun?.write?.(transaction);
       await putGeneration(transaction, after, before);
@@ -214,12 +262,13 @@ export async function upgradeEdit(
 /** For a stored Upgrade that was not given. Empty unless its Plans or their Secrets change. */
 export async function dependentUpgradeEdit(
   { clock }: VaultContext,
-  bundle: ApplySet,
+  bundle: Bundle,
   before: UpgradeRecord,
 ): Promise<Edit[]> {
   const inputs = await inputsOf(before, bundle.library);
   if (inputs === before.inputs) return [];
   const after = nextGeneration(before, inputs, clock.now());
   const event = plansNote(before.resource.metadata.name);
-  return [{ resource: before.resource, event, write: (transaction) => putGeneration(transaction, after, before) }];
+  const write: Edit["write"] = (transaction) => putGeneration(transaction, after, before);
+  return [{ id: idOf(before.resource), event, upgrade: after, write }];
 }

@@ -1,65 +1,13 @@
 import { unlessLost } from "../adapters/vault.ts";
 import type { VaultContext } from "../handler-context.ts";
-import { type Input, OPERATIONS } from "../model/api/operations.ts";
 import type { Journal, JournalPart } from "../model/records/journal.ts";
 import type { Pause, UpgradeRecord } from "../model/records/upgrade-record.ts";
-import { recordEvent } from "../state/events.ts";
 import { keys, ranges } from "../state/keys.ts";
 import { JOURNAL, JOURNAL_PART, UPGRADE } from "../state/record-types.ts";
-import { appliedUpgrades } from "../state/rollouts.ts";
 import { retryOnConflict, type State, Transaction, transact } from "../state/transaction.ts";
 import { HOUR, SECOND } from "../time/clock.ts";
-import {
-  type ApplySet,
-  calendarEdit,
-  clusterEdit,
-  dependentUpgradeEdit,
-  type Edit,
-  type EditLoader,
-  groupResources,
-  planEdit,
-  secretEdit,
-  upgradeEdit,
-} from "./edits.ts";
-import { removalsFor, runEditLoaders } from "./run-edits.ts";
-
-/** Upgrades come last, so that a new one finds all that it depends on stored. */
-export async function editLoaders(
-  context: VaultContext,
-  bundle: ApplySet,
-  { run }: Input<"apply">,
-): Promise<EditLoader[]> {
-  if (run) return runEditLoaders(context, bundle, run);
-  const given = new Set(bundle.upgrades.map(({ metadata }) => metadata.name));
-  const others = (await appliedUpgrades(context.table)).filter(({ resource }) => !given.has(resource.metadata.name));
-  const leftByRuns = await Promise.all(bundle.upgrades.map((upgrade) => removalsFor(context.table, upgrade)));
-  return [
-    ...bundle.calendars.map((calendar) => () => calendarEdit(context, calendar)),
-    ...bundle.clusters.map((cluster) => () => clusterEdit(context, cluster)),
-    ...bundle.secrets.map((secret) => () => secretEdit(context, secret)),
-    ...bundle.plans.map((plan) => () => planEdit(context, plan)),
-    ...bundle.upgrades.map((upgrade) => () => upgradeEdit(context, bundle, upgrade)),
-    ...leftByRuns.flat(),
-    ...others.map((listed) => async () => {
-      const upgrade = await context.table.get(UPGRADE, UPGRADE.key(listed));
-      return upgrade && upgrade.deletedAt === undefined ? dependentUpgradeEdit(context, bundle, upgrade) : [];
-    }),
-  ];
-}
-
-export async function transactionOfEdits(state: State, edits: Edit[], by: string): Promise<Transaction> {
-  const transaction = new Transaction(state);
-  for (const { resource, result, write, event } of edits) {
-    if (!write) continue;
-    await write(transaction);
-    const itself = result === "created" || result === "changed";
-    if (!itself && !event?.message) continue;
-    const message =
-      `${itself ? `${resource.kind} ${resource.metadata.name} was ${result}.` : ""} ${event?.message ?? ""}`.trim();
-    recordEvent(transaction, { ...event, type: "Applied", by, message });
-  }
-  return transaction;
-}
+import { type Change, changeSchema, editLoaders, transactionOfEdits } from "./change.ts";
+import { groupResources } from "./edits.ts";
 
 // An apply that is too large for one transaction is first written as an encrypted journal, and counts from then on.
 // Replaying it marks every Upgrade as `applying`, stores the resources in parts, and removes the marks. A change to a
@@ -70,15 +18,19 @@ const PART_LENGTH = 300_000;
 const TAKE_OVER_AFTER_MS = 5 * SECOND;
 const ORPHANED_AFTER_MS = HOUR;
 
-/** False if another journal came first, and then nothing of this apply takes effect. */
+/** Leaves room in the transaction for the journal itself, and for the records of the order. */
+const MAX_GUARDS = 90;
+
+/** False if another journal came first or one of `guards` has changed, and then nothing of this apply takes effect. */
 export async function writeJournal(
   context: VaultContext,
-  input: Input<"apply">,
+  change: Change,
   { by, calendars }: Pick<Journal, "by" | "calendars">,
+  guards: UpgradeRecord[],
 ): Promise<boolean> {
   const { vault, clock } = context;
   const id = context.newId();
-  const sealed = await vault.seal(JSON.stringify(input), { kind: "apply", name: id });
+  const sealed = await vault.seal(JSON.stringify(change), { kind: "apply", name: id });
   const parts = Array.from({ length: Math.ceil(sealed.length / PART_LENGTH) }, (_, index): JournalPart => {
     const piece = sealed.slice(index * PART_LENGTH, (index + 1) * PART_LENGTH);
     return { id, index, sealed: piece, due: clock.now() + ORPHANED_AFTER_MS };
@@ -88,15 +40,16 @@ export async function writeJournal(
   transaction.put(JOURNAL, { id, by, calendars, step: "hold", due: clock.now() + TAKE_OVER_AFTER_MS }, undefined);
   // Orphans are removed in order, so if the first part is still there, all are.
   for (const part of parts.slice(0, 1)) transaction.requireUnchanged(JOURNAL_PART, part);
+  for (const upgrade of guards.slice(0, MAX_GUARDS)) transaction.requireUnchanged(UPGRADE, upgrade);
   if (await transaction.commit()) return true;
   await removeParts(context, parts);
   return false;
 }
 
-async function readJournal({ table, vault }: VaultContext, { id }: Journal): Promise<Input<"apply">> {
+async function readJournal({ table, vault }: VaultContext, { id }: Journal): Promise<Change> {
   const parts = await table.all(JOURNAL_PART, ranges.journalParts(id));
   const text = await vault.open(parts.map(({ sealed }) => sealed).join(""), { kind: "apply", name: id });
-  return OPERATIONS.apply.input.parse(JSON.parse(text));
+  return changeSchema.parse(JSON.parse(text));
 }
 
 async function removeParts(state: State, parts: JournalPart[]): Promise<void> {
@@ -159,13 +112,13 @@ function markApplying(transaction: Transaction, upgrade: UpgradeRecord): void {
 }
 
 /** What is stored already comes out as unchanged, so this may start over at any point. */
-async function store(context: VaultContext, journal: Journal, input: Input<"apply">): Promise<boolean> {
-  const loaders = await editLoaders(context, groupResources(input.resources, context.table), input);
+async function store(context: VaultContext, journal: Journal, change: Change): Promise<boolean> {
+  const loaders = await editLoaders(context, groupResources(change, context.table), change);
   for (let from = 0; from < loaders.length; ) {
     let size = EDITS_PER_TRANSACTION;
     const decide = async (): Promise<Transaction> => {
       const edits = await Promise.all(loaders.slice(from, from + size).map((load) => load()));
-      const transaction = await transactionOfEdits(context, edits.flat(), journal.by);
+      const transaction = await transactionOfEdits(context, edits.flat(), journal.by, change);
       if (transaction.size > 0) transaction.requireUnchanged(JOURNAL, journal);
       if (size === 1 || transaction.fits()) return transaction;
       size = Math.ceil(size / 2);
@@ -198,9 +151,9 @@ async function takeStep(context: VaultContext, journal: Journal): Promise<void> 
   if (journal.step === "hold") {
     if (await forEachUpgrade(context, journal, markApplying)) next.put(JOURNAL, { ...journal, step: "store" }, journal);
   } else if (journal.step === "store") {
-    const input = await unlessLost(readJournal(context, journal));
-    if (!input) next.put(JOURNAL, { ...journal, step: "release", lost: true }, journal);
-    else if (await store(context, journal, input)) next.put(JOURNAL, { ...journal, step: "release" }, journal);
+    const change = await unlessLost(readJournal(context, journal));
+    if (!change) next.put(JOURNAL, { ...journal, step: "release", lost: true }, journal);
+    else if (await store(context, journal, change)) next.put(JOURNAL, { ...journal, step: "release" }, journal);
   } else if (await unmarkUpgrades(context, journal)) {
     await removeParts(context, await context.table.all(JOURNAL_PART, ranges.journalParts(journal.id)));
     next.remove(JOURNAL, journal);

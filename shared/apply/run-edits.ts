@@ -5,6 +5,7 @@ import { secretsUsedBy } from "../engine/jobs/plan-steps.ts";
 import { whyNoRollout } from "../engine/target/resolution.ts";
 import { UserError } from "../errors.ts";
 import type { VaultContext } from "../handler-context.ts";
+import { idOf } from "../model/api/changes.ts";
 import type { Input } from "../model/api/operations.ts";
 import type { Calendar } from "../model/calendar.ts";
 import type { Cluster } from "../model/cluster.ts";
@@ -23,7 +24,7 @@ import { liveUpgrades, newestRollout } from "../state/rollouts.ts";
 import type { RecordType, Table } from "../state/table.ts";
 import type { State } from "../state/transaction.ts";
 import { listOf } from "../text/wording.ts";
-import { type ApplySet, type Edit, type EditLoader, planEdit, secretEdit, upgradeEdit } from "./edits.ts";
+import { type Bundle, type Edit, type EditLoader, planEdit, secretEdit, upgradeEdit } from "./edits.ts";
 
 /** Leaves room in a name for ".run" and a number. */
 const MAX_STEM = 54;
@@ -123,8 +124,8 @@ function requireRoomFor(documents: unknown): void {
 }
 
 /** Copying for a run changes no applied resource, so it has no result and no entry in the audit trail. */
-function withoutResult({ resource, write }: Edit): Edit {
-  return { resource, write };
+function withoutResult({ id, write }: Edit): Edit {
+  return { id, write };
 }
 
 function copyOf<T extends { run?: string }>(
@@ -138,7 +139,7 @@ function copyOf<T extends { run?: string }>(
     const before = await table.get(kind, kind.key(copy));
     return sameData(before, copy)
       ? []
-      : { resource: upgrade, write: (transaction) => transaction.put(kind, copy, before) };
+      : { id: idOf(upgrade), write: (transaction) => transaction.put(kind, copy, before) };
   };
 }
 
@@ -151,10 +152,10 @@ export async function removalsFor(table: Table, upgrade: Upgrade, keep: string[]
   ];
   return stored
     .filter((key) => !keep.includes(keyId(key)))
-    .map((key) => async () => ({ resource: upgrade, write: (transaction) => transaction.discard(key) }));
+    .map((key) => async () => ({ id: idOf(upgrade), write: (transaction) => transaction.discard(key) }));
 }
 
-async function copyLoaders(context: VaultContext, bundle: ApplySet, upgrade: Upgrade): Promise<EditLoader[]> {
+async function copyLoaders(context: VaultContext, bundle: Bundle, upgrade: Upgrade): Promise<EditLoader[]> {
   const { table } = context;
   const owner = upgrade.metadata.name;
   const loaders = new Map<string, EditLoader>();
@@ -163,7 +164,7 @@ async function copyLoaders(context: VaultContext, bundle: ApplySet, upgrade: Upg
   for (const name of plansOf(upgrade.spec)) {
     const given = bundle.plans.find(({ metadata }) => metadata.name === name);
     const applied = given ? undefined : await table.get(PLAN, keys.plan(name));
-    if (given) add(keys.plan(name, owner), async () => withoutResult(await planEdit(context, given, owner)));
+    if (given) add(keys.plan(name, owner), async () => withoutResult(await planEdit(context, given, { run: owner })));
     if (applied) add(keys.plan(name, owner), copyOf(table, PLAN, applied, upgrade));
     const plan = given ?? applied?.resource;
     if (plan) mounted.push(...secretsUsedBy(plan).map(({ name }) => ({ name, namespace: plan.metadata.namespace })));
@@ -177,7 +178,7 @@ async function copyLoaders(context: VaultContext, bundle: ApplySet, upgrade: Upg
     const applied = given.length > 0 ? [] : (await table.all(SECRET, ranges.secrets(name))).filter(fits);
     for (const secret of given)
       add(keys.secret(secret.metadata.namespace, name, owner), async () =>
-        withoutResult(await secretEdit(context, secret, owner)),
+        withoutResult(await secretEdit(context, secret, { run: owner })),
       );
     for (const secret of applied)
       add(keys.secret(secret.namespace, name, owner), copyOf(table, SECRET, secret, upgrade));
@@ -194,7 +195,7 @@ function withRunFlags({ metadata, spec, ...rest }: Upgrade, name: string, ignore
 /** All that a `run` stores. None of it has the key of an applied resource. */
 export async function runEditLoaders(
   context: VaultContext,
-  bundle: ApplySet,
+  bundle: Bundle,
   { clusters, ignore = [] }: Run,
 ): Promise<EditLoader[]> {
   const { table, clock } = context;

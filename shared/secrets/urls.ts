@@ -129,6 +129,10 @@ function editProgram<Variable extends { name: string; value?: string }>(
   };
 }
 
+export function replaceSealedIds(text: string, replace: (id: string) => string): string {
+  return text.replace(SEALED, (_sealed, id: string) => replace(id));
+}
+
 function editContainer(container: PlanContainer, name: string, edit: UrlEdit): PlanContainer {
   return { ...container, ...editProgram(container, ["spec", name], "envs", edit) };
 }
@@ -206,6 +210,18 @@ export function secretUrlsOf(resource: Resource): FoundUrl[] {
     return url;
   });
   return found;
+}
+
+/** The id of no stored URL. */
+const WITHHELD = `(sealed-${"0".repeat(24)})`;
+
+/** For a diff that compares no secret. Unlike `redactResource`, it is still valid, and shows what was `(hidden)`. */
+export function withoutSecrets(resource: Resource): Resource {
+  const { apiVersion, kind, metadata } = resource;
+  if (kind === "Secret") return { apiVersion, kind, metadata };
+  return editUrls(resource, (url, { use }) =>
+    replaceSecretParts(url, use, (text) => (text.includes(HIDDEN) ? HIDDEN : WITHHELD)),
+  );
 }
 
 /** A resource as it may be shown: with no trace of a Secret's values, or of the secret parts of a URL. */

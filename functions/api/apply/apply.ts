@@ -1,15 +1,16 @@
-import pMap from "p-map";
-import { type ApplySet, type Edit, groupResources } from "../../../shared/apply/edits.ts";
-import { editLoaders, replayJournal, transactionOfEdits, writeJournal } from "../../../shared/apply/journal.ts";
+import type { Change } from "../../../shared/apply/change.ts";
+import { type Applied, idOfApplied } from "../../../shared/apply/deletions.ts";
+import { type Bundle, type Edit, groupResources } from "../../../shared/apply/edits.ts";
+import { replayJournal } from "../../../shared/apply/journal.ts";
 import { withRefresh } from "../../../shared/engine/target/resolution.ts";
-import { InvalidResources, UserError } from "../../../shared/errors.ts";
+import { InvalidResources } from "../../../shared/errors.ts";
 import type { ApiContext } from "../../../shared/handler-context.ts";
 import type { Input, Output } from "../../../shared/model/api/operations.ts";
 import { FROM_RUN_ANNOTATION } from "../../../shared/model/labels.ts";
 import type { Resource } from "../../../shared/model/resource.ts";
 import { plansOf, type UpgradeSpec } from "../../../shared/model/upgrade.ts";
 import { editUrls } from "../../../shared/secrets/urls.ts";
-import { BOUNDED, PAGE } from "../../../shared/state/cluster-rollouts.ts";
+import { PAGE } from "../../../shared/state/cluster-rollouts.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { pruneUrls } from "../../../shared/state/prune.ts";
 import { RESOLUTION } from "../../../shared/state/record-types.ts";
@@ -20,26 +21,33 @@ import { listOf } from "../../../shared/text/wording.ts";
 import { DAY } from "../../../shared/time/clock.ts";
 import { wakeRuns, withUnusedClustersRetired } from "../runs.ts";
 import { untilClustersStop } from "../steer/in-flight.ts";
-import { notesAfterApply, notesOnRun, notifierWarnings, type Remarks } from "./notes.ts";
+import { afterDeletions, type DeleteContext, deletionWarnings } from "./deleted.ts";
+import { notesAfterApply, notesOnRun, notifierWarnings, type Remarks, warningsOfEdits } from "./notes.ts";
 import { validateResources } from "./problems.ts";
-import { restoreHiddenUrls } from "./urls.ts";
+import { checkPruneFlags, findPruned, pruneProblems } from "./prune.ts";
+import { commitChange, itemsOf, loadEdits } from "./store-change.ts";
+import { hasHiddenUrls, restoreHiddenUrls } from "./urls.ts";
 
 export function isFromRun({ metadata }: Resource): boolean {
   return metadata.annotations?.[FROM_RUN_ANNOTATION] !== undefined;
+}
+
+export function leftOutNote(exported: Resource[]): string {
+  const names = listOf(exported.map(({ kind, metadata }) => `${kind} ${metadata.name}`));
+  return `Left out, as belonging to fleetroll run: ${names}. To apply one all the same, remove its annotation ${FROM_RUN_ANNOTATION}.`;
 }
 
 /** The `apply` operation. It leaves out any of a run's own resources that `get` has exported. */
 export async function apply(context: ApiContext, input: Input<"apply">): Promise<Output<"apply">> {
   const exported = input.run ? [] : input.resources.filter(isFromRun);
   const resources = input.run ? input.resources : input.resources.filter((resource) => !isFromRun(resource));
+  checkPruneFlags({ ...input, resources });
   const applied = await withUnusedClustersRetired(context, () => applyWithSealedUrls(context, { ...input, resources }));
   if (!input.run && !input.dryRun && applied.items.some(({ result }) => result !== "unchanged"))
     await wakeRuns(context);
   if (exported.length === 0) return applied;
-  const names = listOf(exported.map(({ kind, metadata }) => `${kind} ${metadata.name}`));
   const items = exported.map(({ kind, metadata }) => ({ kind, name: metadata.name, result: "unchanged" as const }));
-  const note = `Left out, as belonging to fleetroll run: ${names}. To apply one all the same, remove its annotation ${FROM_RUN_ANNOTATION}.`;
-  return { ...applied, items: [...applied.items, ...items], notes: [...applied.notes, note] };
+  return { ...applied, items: [...applied.items, ...items], notes: [...applied.notes, leftOutNote(exported)] };
 }
 
 /** How long a sealed URL is kept although no resource names it, for an apply that is still running or was killed. */
@@ -48,9 +56,10 @@ const RESERVED_MS = DAY;
 /** Stores the secret parts of URLs separately, encrypted, so that `applyResources` never sees them. */
 async function applyWithSealedUrls(context: ApiContext, input: Input<"apply">): Promise<Output<"apply">> {
   const sealer = new UrlSealer();
-  const resources = (await restoreHiddenUrls(context, input.resources)).map((resource) =>
-    editUrls(resource, sealer.seal),
-  );
+  if (hasHiddenUrls(input.resources)) await replayJournal(context);
+  const restored = await restoreHiddenUrls(context, input.resources);
+  if (restored.problems.length > 0) throw new InvalidResources(restored.problems);
+  const resources = restored.resources.map((resource) => editUrls(resource, sealer.seal));
   if (input.dryRun) return applyResources(context, { ...input, resources });
   await sealer.store(context, context.clock.now() + RESERVED_MS);
   try {
@@ -62,40 +71,38 @@ async function applyWithSealedUrls(context: ApiContext, input: Input<"apply">): 
   }
 }
 
-const RECORDED_ANYWAY = "This apply was recorded before that, and fleetroll stores the rest as soon as it can.";
-
-/** One transaction if it fits, and else a journal. Either way, one write commits the whole apply. */
-async function commit(context: ApiContext, input: Input<"apply">, edits: Edit[]): Promise<boolean> {
-  const transaction = await transactionOfEdits(context, edits, context.by);
-  if (transaction.size === 0) return true;
-  transaction.requireAbsent(keys.journal());
-  const calendars = edits.some(({ resource, write }) => resource.kind === "Calendar" && write);
-  if (transaction.fits() && !calendars) return transaction.commit();
-  if (!(await writeJournal(context, input, { by: context.by, calendars }))) return false;
-  await replayJournal(context).catch((error: unknown) => {
-    throw error instanceof UserError ? new UserError(`${error.message} ${RECORDED_ANYWAY}`, error.code) : error;
-  });
-  return true;
+interface Stored {
+  bundle: Bundle;
+  edits: Edit[];
+  pruned: Applied[];
+  warnings: string[];
 }
 
-/** Stores every resource, or none of them. */
+/** Undefined after a race. */
+async function checkAndStore(context: DeleteContext, input: Input<"apply">): Promise<Stored | undefined> {
+  await replayJournal(context);
+  const pruned = await findPruned(context.table, input);
+  const change: Change = { ...input, deletions: pruned.map(idOfApplied) };
+  const bundle = groupResources(change, context.table);
+  const problems = await validateResources(context.table, input, bundle);
+  if (problems.length > 0) throw new InvalidResources(problems);
+  const warnings = await deletionWarnings(context, pruned);
+  const edits = await loadEdits(context, bundle, change);
+  // After the edits, which are conditional on what they have read. So a pause that this misses makes them fail.
+  const refusals = await pruneProblems(context, input, bundle, pruned);
+  if (refusals.length > 0) throw new InvalidResources(refusals);
+  return input.dryRun || (await commitChange(context, change, edits)) ? { bundle, edits, pruned, warnings } : undefined;
+}
+
+/** Stores every resource and prunes the set, or does none of that. */
 export async function applyResources(context: ApiContext, input: Input<"apply">): Promise<Output<"apply">> {
-  const { resources, dryRun } = input;
-  const bundle = groupResources(resources, context.table);
-  const edits = await retryOnConflict(async () => {
-    await replayJournal(context);
-    const problems = await validateResources(context.table, input, bundle);
-    if (problems.length > 0) throw new InvalidResources(problems);
-    const loaders = await editLoaders(context, bundle, input);
-    const found = (await pMap(loaders, (load) => load(), BOUNDED)).flat();
-    return dryRun || (await commit(context, input, found)) ? found : undefined;
-  });
-  const items = edits.flatMap(({ resource, result }) =>
-    result ? { kind: resource.kind, name: resource.metadata.name, result } : [],
-  );
-  if (dryRun) return { items, notes: [], warnings: [] };
-  const editWarnings = [...edits.flatMap((edit) => edit.warnings ?? []), ...(await notifierWarnings(context, input))];
+  const deleting: DeleteContext = { ...context, nodesLeft: new Map() };
+  const { bundle, edits, pruned, ...stored } = await retryOnConflict(() => checkAndStore(deleting, input));
+  const items = itemsOf(edits);
+  if (input.dryRun) return { items, notes: [], warnings: [] };
+  const editWarnings = [...warningsOfEdits(edits), ...stored.warnings, ...(await notifierWarnings(context, input))];
   const names = items.map(({ name }) => name);
+  await afterDeletions(context, pruned);
   const { notes, warnings } = await (input.run
     ? notesOnRun(context, bundle, names)
     : afterApply(context, bundle, edits));
@@ -103,12 +110,12 @@ export async function applyResources(context: ApiContext, input: Input<"apply">)
 }
 
 function namesOf(kind: Resource["kind"], edits: Edit[]): string[] {
-  return edits.flatMap(({ resource }) => (resource.kind === kind ? resource.metadata.name : []));
+  return edits.flatMap(({ id, result }) => (id.kind === kind && result !== "deleted" ? id.name : []));
 }
 
 /** Makes what was stored take effect on the rollouts that exist. */
-async function afterApply(context: ApiContext, bundle: ApplySet, edits: Edit[]): Promise<Remarks> {
-  const written = edits.filter(({ write }) => write);
+async function afterApply(context: ApiContext, bundle: Bundle, edits: Edit[]): Promise<Remarks> {
+  const written = edits.filter(({ cluster, upgrade }) => cluster ?? upgrade);
   // Every one of them is due, so `observe-cluster` assigns those past the first page.
   for (const name of namesOf("Cluster", written).slice(0, PAGE)) await assignInAllRollouts(context, name);
   await refreshChannels(context, bundle, namesOf("Upgrade", written));
@@ -117,7 +124,7 @@ async function afterApply(context: ApiContext, bundle: ApplySet, edits: Edit[]):
   return notesAfterApply(context, bundle, namesOf("Upgrade", edits));
 }
 
-async function followsChannel(spec: UpgradeSpec, { library }: ApplySet): Promise<boolean> {
+async function followsChannel(spec: UpgradeSpec, { library }: Bundle): Promise<boolean> {
   if (spec.kubernetes) return spec.kubernetes.version === undefined;
   const plans = await Promise.all(plansOf(spec).map((name) => library.plan(name)));
   return plans.some((plan) => plan !== undefined && plan.spec.version === undefined);
@@ -127,7 +134,7 @@ async function followsChannel(spec: UpgradeSpec, { library }: ApplySet): Promise
  * Has the channels read again for each Upgrade that was applied unchanged, or whose Plans were. A `changed` one
  * has already asked for that with its new generation.
  */
-async function refreshChannels(context: ApiContext, bundle: ApplySet, changed: string[]): Promise<void> {
+async function refreshChannels(context: ApiContext, bundle: Bundle, changed: string[]): Promise<void> {
   const upgrades = new Set(bundle.upgrades.map(({ metadata }) => metadata.name));
   const plans = new Set(bundle.plans.map(({ metadata }) => metadata.name));
   if (upgrades.size + plans.size === 0) return;

@@ -1,4 +1,5 @@
-import type { ApplySet } from "../../../shared/apply/edits.ts";
+import type { Bundle, Edit } from "../../../shared/apply/edits.ts";
+import { APPLY_SET_FIELD } from "../../../shared/apply/fields.ts";
 import { sameData } from "../../../shared/data/digest.ts";
 import { calendarAdvice } from "../../../shared/engine/calendar/advice.ts";
 import { rewrittenDates } from "../../../shared/engine/calendar/rewritten-dates.ts";
@@ -12,6 +13,7 @@ import { abortedIn } from "../../../shared/engine/target/aborts.ts";
 import { carryOverTarget } from "../../../shared/engine/target/candidate.ts";
 import { channelFor, checkVersionRequested, recipeSource } from "../../../shared/engine/target/sources.ts";
 import type { ApiContext } from "../../../shared/handler-context.ts";
+import { titleOf } from "../../../shared/model/api/changes.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import type { Calendar } from "../../../shared/model/calendar.ts";
 import type { Cluster } from "../../../shared/model/cluster.ts";
@@ -223,6 +225,16 @@ function aboutSelection({ notes, warnings }: Remarks, { metadata, spec }: Calend
   else warnings.add(`${subject} ${noClusterYet(spec.clusters, labels)}`);
 }
 
+export function warningsOfEdits(edits: Edit[]): string[] {
+  const taken = edits.flatMap(({ id, fields = [] }) =>
+    fields.flatMap(({ path, from, to }) =>
+      path === APPLY_SET_FIELD && from && to ? `${titleOf(id)} from ${from}` : [],
+    ),
+  );
+  const takeover = `This takes from other sets: ${listOf(taken, 5)}. An apply of that set takes one back if its files still have it.`;
+  return [...edits.flatMap(({ warnings = [] }) => warnings), ...(taken.length > 0 ? [takeover] : [])];
+}
+
 function unusedPlanNotes(plans: Plan[], upgrades: Upgrade[]): Set<string> {
   const used = upgrades.flatMap(({ spec }) => plansOf(spec));
   const unused = plans.filter(({ metadata }) => !used.includes(metadata.name));
@@ -230,7 +242,7 @@ function unusedPlanNotes(plans: Plan[], upgrades: Upgrade[]): Set<string> {
 }
 
 /** `names` are those under which the run's Upgrades were stored. */
-export async function notesOnRun(context: ApiContext, bundle: ApplySet, names: string[]): Promise<Remarks> {
+export async function notesOnRun(context: ApiContext, bundle: Bundle, names: string[]): Promise<Remarks> {
   const remarks: Remarks = { notes: unusedPlanNotes(bundle.plans, bundle.upgrades), warnings: new Set() };
   for (const upgrade of await liveUpgrades(context.table)) {
     const { name } = upgrade.resource.metadata;
@@ -246,7 +258,7 @@ export async function notesOnRun(context: ApiContext, bundle: ApplySet, names: s
 }
 
 /** `touched` names the Upgrades that were given, or whose Plans have changed. */
-export async function notesAfterApply(context: ApiContext, bundle: ApplySet, touched: string[]): Promise<Remarks> {
+export async function notesAfterApply(context: ApiContext, bundle: Bundle, touched: string[]): Promise<Remarks> {
   const upgrades = await appliedUpgrades(context.table);
   const resources = upgrades.map(({ resource }) => resource);
   const remarks: Remarks = {

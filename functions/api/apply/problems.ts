@@ -1,8 +1,9 @@
 import pMap from "p-map";
-import type { ApplySet } from "../../../shared/apply/edits.ts";
+import type { Bundle } from "../../../shared/apply/edits.ts";
 import { validateChecks } from "../../../shared/checks/checks.ts";
 import { secretsUsedBy } from "../../../shared/engine/jobs/plan-steps.ts";
 import type { ResourceProblem } from "../../../shared/errors.ts";
+import { idOf } from "../../../shared/model/api/changes.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import type { Cluster } from "../../../shared/model/cluster.ts";
 import { CLUSTER_NAME_LABEL } from "../../../shared/model/labels.ts";
@@ -18,6 +19,9 @@ import type { Table } from "../../../shared/state/table.ts";
 import { nearest } from "../../../shared/text/suggest.ts";
 
 // Validation that a schema cannot do, since it needs the other resources or what is stored.
+
+/** For a reply that could have one for each cluster. */
+export const MAX_PROBLEMS = 20;
 
 function problem({ kind, metadata }: Resource, path: ResourceProblem["path"], message: string): ResourceProblem {
   return { kind, name: metadata.name, path, message };
@@ -56,10 +60,11 @@ async function clusterProblems(table: Table, cluster: Cluster, isStored: boolean
   return [problem(cluster, path, `has a label ${CLUSTER_NAME_LABEL} that is not its name; remove that label`)];
 }
 
-function missingPlans(upgrade: Upgrade, plans: Plan[]): ResourceProblem[] {
+/** A Plan that would be pruned has a refusal of its own. */
+function missingPlans(upgrade: Upgrade, plans: Plan[], { deletes }: Bundle): ResourceProblem[] {
   const known = plans.map(({ metadata }) => metadata.name);
   return plansOf(upgrade.spec).flatMap((name, index) => {
-    if (known.includes(name)) return [];
+    if (known.includes(name) || deletes({ kind: "Plan", name })) return [];
     const likely = nearest(name, known);
     const remedy = likely === undefined ? "add that Plan" : `did you mean ${likely}?`;
     const message = `names the Plan ${name}, which is neither in these files nor stored; ${remedy}`;
@@ -74,7 +79,7 @@ async function invalidChecks(upgrade: Upgrade): Promise<ResourceProblem[]> {
 }
 
 /** A Plan's Secrets are copied into every cluster, so a check or a notification must not share one. */
-function exposedSecrets(bundle: ApplySet, upgrades: Upgrade[], plans: Plan[]): ResourceProblem[] {
+function exposedSecrets(bundle: Bundle, upgrades: Upgrade[], plans: Plan[]): ResourceProblem[] {
   const remedy = "a Plan's Secrets are copied into the clusters, so give each a Secret of its own";
   return upgrades.flatMap((upgrade) =>
     privateSecrets(upgrade).flatMap(({ name, path }) =>
@@ -95,21 +100,32 @@ function withGiven<T extends Plan | Upgrade>(stored: { resource: T }[], given: T
   return [...given, ...stored.map(({ resource }) => resource).filter(({ metadata }) => !names.has(metadata.name))];
 }
 
+/** The applied Plans and Upgrades, as the change leaves them. */
+export async function remainingResources(
+  table: Table,
+  bundle: Bundle,
+): Promise<{ plans: Plan[]; upgrades: Upgrade[] }> {
+  const stays = (resource: Resource): boolean => !bundle.deletes(idOf(resource));
+  return {
+    plans: withGiven(await table.all(PLAN, ranges.plans), bundle.plans).filter(stays),
+    upgrades: withGiven(await appliedUpgrades(table), bundle.upgrades).filter(stays),
+  };
+}
+
 export async function validateResources(
   table: Table,
   { resources, run }: Input<"apply">,
-  bundle: ApplySet,
+  bundle: Bundle,
 ): Promise<ResourceProblem[]> {
-  const plans = withGiven(await table.all(PLAN, ranges.plans), bundle.plans);
-  const applied = await appliedUpgrades(table);
+  const { plans, upgrades: remaining } = await remainingResources(table, bundle);
   // A run replaces none of them, and could be given a copy of any one's Secret.
   const upgrades = run
-    ? [...bundle.upgrades, ...applied.map(({ resource }) => resource)]
-    : withGiven(applied, bundle.upgrades);
+    ? [...bundle.upgrades, ...(await appliedUpgrades(table)).map(({ resource }) => resource)]
+    : remaining;
   return [
     ...duplicatesAndOversized(resources),
     ...(await pMap(bundle.clusters, (cluster) => clusterProblems(table, cluster, !run), BOUNDED)).flat(),
-    ...bundle.upgrades.flatMap((upgrade) => missingPlans(upgrade, plans)),
+    ...bundle.upgrades.flatMap((upgrade) => missingPlans(upgrade, plans, bundle)),
     ...(await Promise.all(bundle.upgrades.map(invalidChecks))).flat(),
     ...exposedSecrets(bundle, upgrades, plans),
   ];

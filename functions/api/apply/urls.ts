@@ -1,5 +1,4 @@
-import { replayJournal } from "../../../shared/apply/journal.ts";
-import { InvalidResources, type ResourceProblem } from "../../../shared/errors.ts";
+import type { ResourceProblem } from "../../../shared/errors.ts";
 import type { ApiContext } from "../../../shared/handler-context.ts";
 import type { Resource } from "../../../shared/model/resource.ts";
 import { HIDDEN } from "../../../shared/model/secret.ts";
@@ -13,6 +12,7 @@ import {
 } from "../../../shared/secrets/urls.ts";
 import { storedResources } from "../../../shared/state/prune.ts";
 import { openUrl } from "../../../shared/state/sealed.ts";
+import type { Table } from "../../../shared/state/table.ts";
 
 const NOT_STORED = `has a URL with ${HIDDEN}, which fleetroll prints for a login or a query, and no such URL is stored here; write the real value`;
 const CHANGED = `has a URL with ${HIDDEN}, which keeps the stored value only while the rest of the URL is unchanged; write the real value`;
@@ -32,38 +32,41 @@ function looksAlike(a: FoundUrl, b: FoundUrl): boolean {
   return inSameField(a, b) && hiddenUrl(a.url, a) === hiddenUrl(b.url, b);
 }
 
-/** The URL that a hidden one stands for. `given` and `stored` are all the secret URLs of its resource. */
-async function findStoredUrl(
-  context: ApiContext,
-  hidden: FoundUrl,
-  given: FoundUrl[],
-  stored: FoundUrl[],
-): Promise<{ url: string } | { problem: string }> {
+type Found = { url: string } | { problem: string };
+
+/** Decides what a given URL stands for. `given` and `stored` are all the secret URLs of its resource. */
+type Finder = (url: FoundUrl, given: FoundUrl[], stored: FoundUrl[]) => Found | Promise<Found>;
+
+/** The sealed URL that looks like this one. */
+function matchStoredUrl(hidden: FoundUrl, given: FoundUrl[], stored: FoundUrl[]): Found {
   const alikeGiven = given.filter((each) => looksAlike(each, hidden));
   const candidates = stored.filter((each) => looksAlike(each, hidden));
   const alike = new Set(candidates.map(({ url }) => url)).size > 1;
   if (alike && alikeGiven.length !== candidates.length) return { problem: AMBIGUOUS };
   const match = candidates[alike ? alikeGiven.indexOf(hidden) : 0];
-  if (!match) return { problem: stored.some((each) => inSameField(each, hidden)) ? CHANGED : NOT_STORED };
-  const url = await openUrl(context, match.url, match.use);
+  return match ?? { problem: stored.some((each) => inSameField(each, hidden)) ? CHANGED : NOT_STORED };
+}
+
+async function openStoredUrl(context: ApiContext, hidden: FoundUrl, match: Found): Promise<Found> {
+  if ("problem" in match) return match;
+  const url = await openUrl(context, match.url, hidden.use);
   if (url === undefined) return { problem: LOST };
-  const parts = secretPartsOf(url, match.use);
+  const parts = secretPartsOf(url, hidden.use);
   const filled = replaceSecretParts(hidden.url, hidden.use, (text, part) => (text === HIDDEN && parts?.[part]) || text);
   return filled === url ? { url } : { problem: CHANGED };
 }
 
 async function withStoredUrls(
-  context: ApiContext,
   resource: Resource,
   stored: Resource[],
+  find: Finder,
 ): Promise<{ resource: Resource; problems: ResourceProblem[] }> {
   const { kind, metadata } = resource;
   const given = secretUrlsOf(resource);
+  if (given.length === 0) return { resource, problems: [] };
   const storedVersion = stored.find((each) => each.kind === kind && each.metadata.name === metadata.name);
   const known = storedVersion ? secretUrlsOf(storedVersion) : [];
-  const kept = await Promise.all(
-    given.map((each) => (isHidden(each) ? findStoredUrl(context, each, given, known) : each)),
-  );
+  const kept = await Promise.all(given.map((each) => find(each, given, known)));
   const urls = kept.values();
   return {
     resource: editUrls(resource, (url, { use }) => {
@@ -76,13 +79,33 @@ async function withStoredUrls(
   };
 }
 
+export interface WithUrls {
+  resources: Resource[];
+  problems: ResourceProblem[];
+}
+
+async function replaceUrls(table: Table, resources: Resource[], find: Finder): Promise<WithUrls> {
+  const stored = await storedResources(table);
+  const found = await Promise.all(resources.map((resource) => withStoredUrls(resource, stored, find)));
+  return { resources: found.map(({ resource }) => resource), problems: found.flatMap(({ problems }) => problems) };
+}
+
+export function hasHiddenUrls(resources: Resource[]): boolean {
+  return resources.flatMap(secretUrlsOf).some(isHidden);
+}
+
 /** Replaces each `(hidden)` in a URL, as `get` prints it, with the stored value. */
-export async function restoreHiddenUrls(context: ApiContext, resources: Resource[]): Promise<Resource[]> {
-  if (!resources.flatMap(secretUrlsOf).some(isHidden)) return resources;
-  await replayJournal(context);
-  const stored = await storedResources(context.table);
-  const found = await Promise.all(resources.map((resource) => withStoredUrls(context, resource, stored)));
-  const problems = found.flatMap((each) => each.problems);
-  if (problems.length > 0) throw new InvalidResources(problems);
-  return found.map(({ resource }) => resource);
+export async function restoreHiddenUrls(context: ApiContext, resources: Resource[]): Promise<WithUrls> {
+  if (!hasHiddenUrls(resources)) return { resources, problems: [] };
+  return replaceUrls(context.table, resources, (each, given, stored) =>
+    isHidden(each) ? openStoredUrl(context, each, matchStoredUrl(each, given, stored)) : each,
+  );
+}
+
+/** Takes each URL to have the secret parts of the stored one that looks like it, which it then is. Decrypts nothing. */
+export function assumeStoredUrls(table: Table, resources: Resource[]): Promise<WithUrls> {
+  return replaceUrls(table, resources, (each, given, stored) => {
+    const match = matchStoredUrl(each, given, stored);
+    return "url" in match || isHidden(each) ? match : each;
+  });
 }

@@ -50,6 +50,7 @@ const SUBJECTS: { [O in Operation]?: (input: Input<O>) => string } = {
   redrive: () => "dead letters",
   apply: () => "resources",
   delete: (input) => (input.kind === "clusters" ? ofCluster(input) : "resources"),
+  deleteResources: () => "resources",
   importCluster: ofCluster,
   importAgent: ofCluster,
   revokeAgent: ofCluster,

@@ -89,7 +89,7 @@ export function endOfDay(zone: string, date: string): number {
   return whenClocksReach(zone, Date.parse(date) + DAY);
 }
 
-function frozenSpan(freeze: Freeze, zone: string): Span {
+export function frozenSpan(freeze: Freeze, zone: string): Span {
   const instants = { start: Date.parse(freeze.from), end: Date.parse(freeze.to) };
   if (!isDate(freeze.from) && !mayBeDays(freeze)) return instants;
   const days = { start: whenClocksReach(zone, instants.start), end: endOfDay(zone, freeze.to) };

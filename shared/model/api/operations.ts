@@ -8,6 +8,7 @@ import { dnsLabelSchema, labelKeySchema, labelsSchema, shortNameSchema } from ".
 import { IGNORABLE_BY_RUN, reasonSchema } from "../reasons.ts";
 import { type Role, roleSchema } from "../records/token.ts";
 import { resourceSchema } from "../resource.ts";
+import { appliedItemSchema, diffItemSchema, notComparedSchema, resourceIdSchema } from "./changes.ts";
 import {
   calendarItemSchema,
   clusterItemSchema,
@@ -21,7 +22,7 @@ import {
   upgradeItemSchema,
 } from "./items.ts";
 import { callerSchema, type PageSchema, pageOf, receiptSchema as receipt, sessionSchema } from "./replies.ts";
-import type { Route } from "./routes.ts";
+import { problemSchema, type Route } from "./routes.ts";
 import { clusterGroupsSchema, explanationSchema, previewSchema, statusSchema } from "./views.ts";
 
 const MAX_PER_PAGE = 500;
@@ -91,6 +92,22 @@ const ignore = z.array(z.enum(IGNORABLE_BY_RUN)).optional();
  */
 const runSchema = z.strictObject({ clusters: z.array(shortNameSchema).optional(), ignore });
 
+const applyInput = z.strictObject({
+  resources: z.array(resourceSchema),
+  /** Makes them this set's. Without it, each stays in the set that it is in. */
+  applySet: shortNameSchema.optional(),
+  /** Also deletes the set's other resources. */
+  prune: z.boolean().optional(),
+  /** Lets that delete imported Clusters, with their credentials. */
+  pruneClusters: z.boolean().optional(),
+});
+const applyReply = z.object({
+  items: z.array(appliedItemSchema),
+  /** What will and will not happen as a result. */
+  notes: texts,
+  warnings: texts,
+});
+
 function route(role: Role, method: Route["method"], path: string, summary: string): Route {
   return { role, method, path, summary };
 }
@@ -153,6 +170,19 @@ const TABLE = {
     input: z.strictObject({ queue: name.optional() }),
     output: z.object({ items: z.array(deadLetterItemSchema), truncated: z.boolean() }),
   },
+  diff: {
+    ...route("viewer", "POST", "/v1/diff", "Show what an apply would change, and change nothing"),
+    input: applyInput.extend({ after: z.string().max(2048).optional() }),
+    // The fields beside `items` and `next` are empty on later pages.
+    output: pageOf(diffItemSchema).extend({
+      /** The effects of the Clusters' changes, with those that are alike counted together. */
+      clusterEffects: texts,
+      notCompared: z.array(notComparedSchema),
+      /** Why the apply would be refused. */
+      problems: z.array(problemSchema),
+      warnings: texts,
+    }),
+  },
   whoAmI: {
     ...route("viewer", "GET", "/v1/caller", "The caller's name and role"),
     input: z.strictObject({}),
@@ -210,20 +240,13 @@ const TABLE = {
 
   apply: {
     ...route("admin", "POST", "/v1/apply", "Store resources: all of them, or none if one is invalid"),
-    input: z.strictObject({
-      resources: z.array(resourceSchema),
+    input: applyInput.extend({
       run: runSchema.optional(),
       /** Only checks them against what is stored. */
       dryRun: z.boolean().optional(),
+      reason: note.optional(),
     }),
-    output: z.object({
-      items: z.array(
-        z.object({ kind: z.string(), name: z.string(), result: z.enum(["created", "changed", "unchanged"]) }),
-      ),
-      /** What will and will not happen as a result. */
-      notes: texts,
-      warnings: texts,
-    }),
+    output: applyReply,
   },
   preview: {
     ...route("admin", "POST", "/v1/preview", "Show what resources would do, and change nothing"),
@@ -309,6 +332,16 @@ const TABLE = {
     input: z.strictObject({ name }),
     output: receipt,
   },
+  deleteResources: {
+    ...route("admin", "POST", "/v1/delete", "Remove applied resources: all of them, or none if one is not stored"),
+    input: z.strictObject({
+      resources: z.array(resourceIdSchema),
+      /** Leaves out those that are not stored. */
+      ignoreNotFound: z.boolean().optional(),
+      reason: note.optional(),
+    }),
+    output: applyReply,
+  },
   delete: {
     ...route("admin", "DELETE", "/v1/{kind}/{name}", "Remove a Cluster, a Calendar, a Plan, an Upgrade or a Secret"),
     input: z.strictObject({
@@ -352,5 +385,11 @@ export function parseInput<O extends Operation>(operation: O, given: unknown): I
 /** Refuses in process what would be refused over HTTP. Resources were parsed when their files were read. */
 export function withParsedInput(api: Api): Api {
   const parsing = buildApi((operation) => async (input) => api[operation](parseInput(operation, input)));
-  return { ...parsing, apply: api.apply, preview: api.preview };
+  return {
+    ...parsing,
+    apply: async ({ resources, ...rest }) =>
+      api.apply({ ...parseInput("apply", { ...rest, resources: [] }), resources }),
+    diff: async ({ resources, ...rest }) => api.diff({ ...parseInput("diff", { ...rest, resources: [] }), resources }),
+    preview: api.preview,
+  };
 }

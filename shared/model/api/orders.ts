@@ -32,6 +32,7 @@ const ORDERS = [
   "redrive",
   "apply",
   "delete",
+  "deleteResources",
   "importCluster",
   "importAgent",
   "revokeAgent",

@@ -36,7 +36,7 @@ export function fillPath(
 
 export const NO_SUCH_ROUTE = "There is no such route. /openapi.json lists them.";
 
-const problemSchema = z.object({
+export const problemSchema = z.object({
   kind: z.string(),
   name: z.string(),
   path: z.array(z.union([z.string(), z.number()])),

@@ -27,6 +27,8 @@ export const clusterRecordSchema = z.object({
   labels: z.record(z.string(), z.string()),
   annotations: z.record(z.string(), z.string()).optional(),
   spec: clusterSpecSchema,
+  /** The set that last applied it, and that alone may prune it. */
+  applySet: z.string().optional(),
   /** Apart from `spec`, so that an apply leaves it. It stays after it has ended. */
   hold: holdSchema.optional(),
   /** The UID of its `kube-system` namespace. Unknown until the cluster has answered once. */

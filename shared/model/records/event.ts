@@ -46,6 +46,8 @@ export const eventSchema = z.object({
   /** Who gave the command, and the reason that they gave. */
   by: z.string().optional(),
   note: z.string().optional(),
+  /** The fields that an apply has changed. */
+  fields: z.array(z.string()).optional(),
 });
 
 export type Event = z.infer<typeof eventSchema>;

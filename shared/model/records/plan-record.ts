@@ -4,8 +4,10 @@ import { planSchema, storedPlanSchema } from "../plan.ts";
 
 /** The name of the run's Upgrade, if this is that run's own copy. */
 const run = z.string().optional();
+/** The set that last applied it, and that alone may prune it. */
+const applySet = z.string().optional();
 
-export const planRecordSchema = z.object({ resource: planSchema, run });
+export const planRecordSchema = z.object({ resource: planSchema, run, applySet });
 export type PlanRecord = z.infer<typeof planRecordSchema>;
 
 /** A Plan as it once was. It never changes, so a node that has begun keeps the Plan that it began with. */
@@ -23,6 +25,7 @@ export const secretRecordSchema = z.object({
   hash: z.string(),
   sealed: z.string(),
   run,
+  applySet,
 });
 export type SecretRecord = z.infer<typeof secretRecordSchema>;
 

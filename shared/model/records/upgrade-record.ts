@@ -51,6 +51,8 @@ export const upgradeRecordSchema = z.object({
   /** A digest of those, to tell a change from a repeat. */
   inputs: z.string(),
   appliedAt: z.number(),
+  /** The set that last applied it, and that alone may prune it. */
+  applySet: z.string().optional(),
   /** Set if it came from `run` and not from `apply`. It then has its own Plans and Secrets. */
   run: runSchema.optional(),
   /** The only clusters that it may touch, as `run` named them. */

@@ -1,0 +1,212 @@
+import { pairUp } from "../../../shared/data/collections.ts";
+import { canonicalJson, sameData } from "../../../shared/data/digest.ts";
+import { frozenSpan } from "../../../shared/engine/calendar/gates.ts";
+import type { Span } from "../../../shared/engine/calendar/wall-clock.ts";
+import type { Freeze, Window } from "../../../shared/model/calendar.ts";
+import type { ClusterSpec } from "../../../shared/model/cluster.ts";
+import { quoted } from "../../../shared/text/wording.ts";
+import type { ResolvedUpgrade } from "./fleet.ts";
+
+// How a change alters the freezes and windows of one cluster, now or in the future.
+
+/** A sentence about some clusters, which go between its `start` and its `end`. */
+export interface ClusterEffect {
+  start: string;
+  end?: string;
+  /** The resource that it is about, if that is not the Cluster. */
+  owner?: string;
+  /** It may let nodes start sooner: those of this Upgrade, or with `true` those of any. */
+  frees?: string | true;
+}
+
+/** What binds one cluster. */
+export interface Bindings {
+  spec: ClusterSpec;
+  calendars: { owner: string; spec: ClusterSpec }[];
+  upgrades: ResolvedUpgrade[];
+}
+
+const OWN = "the Cluster";
+
+function ownerOf({ record }: ResolvedUpgrade): string {
+  return `Upgrade ${record.resource.metadata.name}`;
+}
+
+interface BoundFreeze {
+  owner: string;
+  /** It binds only this Upgrade, and `run`. */
+  upgrade?: string;
+  freeze: Freeze;
+  /** The part of it that is still to come. */
+  span: Span;
+}
+
+function freezesOf({ spec, calendars, upgrades }: Bindings, now: number): BoundFreeze[] {
+  const owners: { owner: string; upgrade?: string; spec: ClusterSpec }[] = [
+    { owner: OWN, spec },
+    ...calendars,
+    ...upgrades.map((each) => {
+      const { metadata, spec: own } = each.record.resource;
+      return { owner: ownerOf(each), upgrade: metadata.name, spec: own };
+    }),
+  ];
+  return owners.flatMap(({ owner, upgrade, spec: { freezes = [] } }) =>
+    freezes.flatMap((freeze) => {
+      const { start, end } = frozenSpan(freeze, freeze.timeZone ?? spec.timeZone ?? "UTC");
+      return end > now ? { owner, upgrade, freeze, span: { start: Math.max(start, now), end } } : [];
+    }),
+  );
+}
+
+function datesOf({ from, to, timeZone }: Freeze): string {
+  return `${from} to ${to}${timeZone ? `, ${timeZone}` : ""}`;
+}
+
+function titleOf({ owner, freeze }: BoundFreeze): string {
+  const name = freeze.name === undefined ? "" : ` ${quoted(freeze.name)}`;
+  return `the freeze${name} of ${owner} (${datesOf(freeze)}${freeze.scope === "minor" ? ", minor versions only" : ""})`;
+}
+
+/** Until when the Upgrade's override lifts this freeze. */
+function liftedUntil({ record }: ResolvedUpgrade, { upgrade, freeze, span }: BoundFreeze): string | undefined {
+  const { metadata, spec } = record.resource;
+  const binds = upgrade === undefined || upgrade === metadata.name;
+  const named = freeze.name !== undefined && spec.override?.freezes?.includes(freeze.name);
+  return binds && named && spec.override && Date.parse(spec.override.until) > span.start
+    ? spec.override.until
+    : undefined;
+}
+
+/** Whether every Upgrade that the freeze has bound stays frozen for all of its time. */
+function isCovered(lost: BoundFreeze, later: BoundFreeze[], upgrades: ResolvedUpgrade[]): boolean {
+  const asStrong = later.filter(({ freeze }) => freeze.scope !== "minor" || lost.freeze.scope === "minor");
+  function covers(freezes: BoundFreeze[]): boolean {
+    const spans = freezes.map(({ span }) => span).sort((a, b) => a.start - b.start);
+    return (
+      spans.reduce((until, { start, end }) => (start <= until ? Math.max(until, end) : until), lost.span.start) >=
+      lost.span.end
+    );
+  }
+  const own = upgrades.filter((each) => ownerOf(each) === lost.owner);
+  if (upgrades.length === 0) return covers(asStrong);
+  return (own.length > 0 ? own : upgrades).every((each) =>
+    covers(asStrong.filter((other) => (!other.upgrade || other.owner === ownerOf(each)) && !liftedUntil(each, other))),
+  );
+}
+
+function about({ owner }: BoundFreeze, start: string, more?: Pick<ClusterEffect, "end" | "frees">): ClusterEffect {
+  return { start, owner: owner === OWN ? undefined : owner, ...more };
+}
+
+function editedFreeze(was: BoundFreeze, is: BoundFreeze): ClusterEffect[] {
+  const frees = was.upgrade ?? true;
+  const effects: ClusterEffect[] = [];
+  const loses = is.span.start > was.span.start || is.span.end < was.span.end;
+  const gains = is.span.start < was.span.start || is.span.end > was.span.end;
+  if (loses || gains) {
+    const verb = !gains ? "Shortens" : loses ? "Moves" : "Extends";
+    const dates =
+      datesOf(is.freeze) === datesOf(was.freeze) ? "with the time zone" : `to run from ${datesOf(is.freeze)}`;
+    effects.push(about(was, `${verb} ${titleOf(was)} ${dates} on`, loses ? { frees } : {}));
+  }
+  const [wasMinor, isMinor] = [was, is].map(({ freeze }) => freeze.scope === "minor");
+  if (isMinor && !wasMinor) effects.push(about(was, `Lifts ${titleOf(was)} for all but minor versions on`, { frees }));
+  if (wasMinor && !isMinor) effects.push(about(was, `Widens ${titleOf(was)} to all upgrades on`));
+  return effects;
+}
+
+/** A freeze is the same one if its owner and its time are the same, or else its owner and its name. */
+function pairFreezes(earlier: BoundFreeze[], later: BoundFreeze[]): Map<BoundFreeze, BoundFreeze> {
+  const byTime = ({ owner, span, freeze }: BoundFreeze): string =>
+    `${owner} ${span.start} ${span.end} ${freeze.scope === "minor"}`;
+  const byName = ({ owner, freeze }: BoundFreeze): string => canonicalJson([owner, freeze.name]);
+  return pairUp(earlier, later, [byTime, byName]);
+}
+
+function freezeEffects(earlier: BoundFreeze[], later: BoundFreeze[], { upgrades }: Bindings): ClusterEffect[] {
+  const pairs = pairFreezes(earlier, later);
+  const kept = new Set(pairs.values());
+  const removed = earlier
+    .filter((was) => !kept.has(was))
+    .map((was) =>
+      isCovered(was, later, upgrades)
+        ? about(was, `Removes ${titleOf(was)} from`, { end: ", where other freezes cover all of its time" })
+        : about(was, `Lifts ${titleOf(was)} on`, { frees: true }),
+    );
+  const others = later.flatMap((is) => {
+    const was = pairs.get(is);
+    return was ? editedFreeze(was, is) : about(is, `Adds ${titleOf(is)} on`);
+  });
+  return [...removed, ...others];
+}
+
+function overridesOf(
+  { upgrades }: Bindings,
+  freezes: BoundFreeze[],
+  now: number,
+): Map<string, { until: string; upgrade: ResolvedUpgrade }> {
+  const entries = upgrades.flatMap((upgrade) => {
+    const { override } = upgrade.record.resource.spec;
+    if (!override) return [];
+    const lifted = freezes.filter((freeze) => liftedUntil(upgrade, freeze)).map(titleOf);
+    if (override.windows && Date.parse(override.until) > now) lifted.push("all windows");
+    return lifted.map((what) => [`${what} for ${ownerOf(upgrade)}`, { until: override.until, upgrade }] as const);
+  });
+  return new Map(entries);
+}
+
+function overrideEffects(earlier: ReturnType<typeof overridesOf>, later: typeof earlier): ClusterEffect[] {
+  const begun = [...later].flatMap(([what, { until, upgrade }]) => {
+    const frees = upgrade.record.resource.metadata.name;
+    return earlier.get(what)?.until === until
+      ? []
+      : { start: `Lifts ${what} until ${until} on`, owner: ownerOf(upgrade), frees };
+  });
+  const ended = [...earlier].flatMap(([what, { upgrade }]) =>
+    later.has(what) ? [] : { start: `Ends the override of ${what} on`, owner: ownerOf(upgrade) },
+  );
+  return [...begun, ...ended];
+}
+
+function inZone(windows: Window[] | undefined, { timeZone = "UTC" }: ClusterSpec): Window[] | undefined {
+  return windows?.length ? windows.map((window) => ({ ...window, timeZone: window.timeZone ?? timeZone })) : undefined;
+}
+
+/** By owner. An Upgrade's and its Plans' count only if it has the cluster both before and after. */
+function windowsOf({ spec, calendars, upgrades }: Bindings, other: Bindings): Map<string, unknown> {
+  const staying = new Set(other.upgrades.map(ownerOf));
+  const entries: (readonly [string, unknown])[] = [
+    [OWN, inZone(spec.windows, spec)],
+    ...calendars.map(({ owner, spec: { windows } }) => [owner, inZone(windows, spec)] as const),
+    ...upgrades
+      .filter((each) => staying.has(ownerOf(each)))
+      .flatMap((each) => [
+        [ownerOf(each), inZone(each.record.resource.spec.windows, spec)] as const,
+        ...each.plans.map(({ metadata, spec: { window } }) => [`Plan ${metadata.name}`, window] as const),
+      ]),
+  ];
+  return new Map(entries.filter(([, windows]) => windows));
+}
+
+function windowEffects(before: Bindings, after: Bindings): ClusterEffect[] {
+  const [earlier, later] = [windowsOf(before, after), windowsOf(after, before)];
+  const noneLeft = windowsOf(after, after).size === 0;
+  return [...new Set([...earlier.keys(), ...later.keys()])].flatMap((whose): ClusterEffect | [] => {
+    const [was, is] = [earlier.get(whose), later.get(whose)];
+    const owner = whose === OWN ? undefined : whose;
+    if (sameData(was, is)) return [];
+    if (!was) return { start: `Adds the windows of ${whose} on`, owner };
+    if (is) return { start: `Changes the windows of ${whose} on`, owner, frees: true };
+    const end = noneLeft ? ", where nodes may then start at any hour" : undefined;
+    return { start: `Removes the windows of ${whose} from`, end, owner, frees: true };
+  });
+}
+
+export function calendarEffects(before: Bindings, after: Bindings, now: number): ClusterEffect[] {
+  const [earlier, later] = [freezesOf(before, now), freezesOf(after, now)];
+  return [
+    ...freezeEffects(earlier, later, after),
+    ...overrideEffects(overridesOf(before, earlier, now), overridesOf(after, later, now)),
+    ...windowEffects(before, after),
+  ];
+}
