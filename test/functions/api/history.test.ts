@@ -174,9 +174,9 @@ describe("the audit trail", () => {
     await home.apply([cluster("edge", { paused: true }), secret("key", { key: "hunter2" })]);
     await home.apply([cluster("edge", { paused: false })]);
     expect((await events("Applied")).map(({ message }) => message)).toEqual([
-      "Cluster edge was changed. It is paused.",
+      "Cluster edge was changed: spec.paused. It is paused.",
       "Secret key was created.",
-      "Cluster edge was changed. It is no longer paused.",
+      "Cluster edge was changed: spec.paused. It is no longer paused.",
     ]);
   });
 });
