@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { isUpgradeImage, parseImage } from "../shared/model/image.ts";
 import type { JobManifest } from "../shared/model/job-manifest.ts";
+import { HOOK_LABEL } from "../shared/model/labels.ts";
 import type { NamespacedName, Refusal } from "../shared/model/observations.ts";
 import { SECOND } from "../shared/time/clock.ts";
 import { isHealthy } from "./budgets.ts";
@@ -24,11 +25,12 @@ export function templateOf({ spec: { template } }: JobManifest): PodTemplate {
   const { spec, metadata } = template;
   const [{ name, image, env }] = spec.containers;
   const variable = (wanted: string): string | undefined => env.findLast((entry) => entry.name === wanted)?.value;
+  const hook = metadata.labels[HOOK_LABEL];
   const revertAfter = variable("REVERT_AFTER");
   return {
     labels: { ...metadata.labels },
-    plan: metadata.labels["upgrade.cattle.io/plan"] ?? "",
-    step: name,
+    plan: metadata.labels["upgrade.cattle.io/plan"] ?? hook ?? "",
+    step: hook === undefined ? name : "hook",
     image,
     version: (isUpgradeImage(image) && parseImage(image).tag) || variable("SYSTEM_UPGRADE_PLAN_LATEST_VERSION"),
     run: variable("FLEETROLL_RUN"),

@@ -1,4 +1,5 @@
 import { once } from "../shared/data/collections.ts";
+import { NO_NODE } from "../shared/engine/jobs/hook-job.ts";
 import { secretHash } from "../shared/engine/plan-hash.ts";
 import type { Action, Outcome } from "../shared/model/actions.ts";
 import type { ClusterClient } from "../shared/model/cluster-client.ts";
@@ -134,8 +135,8 @@ const READERS: { [K in ReadKind]: (world: World, read: Read<K>) => Answer<K> } =
   clusterLease: leaseView,
   jobs: (world, { node }) => ({
     jobs: byPlace(world.jobs.on(node).filter((job) => job.own)).map(jobView),
-    pods: byPlace(world.pods.on(node).filter(isJobPod))
-      .filter((pod) => pod.run.job.own)
+    pods: byPlace((node === NO_NODE ? world.pods.all() : world.pods.on(node)).filter(isJobPod))
+      .filter(({ run: { job } }) => job.own && job.node === node)
       .map(jobPodView),
   }),
   pods: (world, { node }) => byPlace(world.pods.on(node).filter((pod) => pod.bound)).map((pod) => podView(world, pod)),

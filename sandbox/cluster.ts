@@ -123,7 +123,7 @@ export class SandboxCluster {
   }
 
   /** Oldest first. */
-  jobs(): (JobView & { node: string; plan: string; step: JobStep; pods: JobPodView[] })[] {
+  jobs(): (JobView & { node: string; plan: string; step: JobStep | "hook"; pods: JobPodView[] })[] {
     return this.#world.jobs.all().map((job) => ({
       ...jobView(job),
       node: job.node,

@@ -1,13 +1,23 @@
 import * as z from "zod";
 import type { Outcome } from "../shared/model/actions.ts";
 import { JOB_NODE_ANNOTATION, type JobManifest } from "../shared/model/job-manifest.ts";
-import { CONTROLLER_LABEL, CONTROLLER_NAME } from "../shared/model/labels.ts";
+import { CONTROLLER_LABEL, CONTROLLER_NAME, NODE_LABEL } from "../shared/model/labels.ts";
 import type { JobView, Refusal } from "../shared/model/observations.ts";
 import { hasFinished } from "../shared/model/workload.ts";
 import { MINUTE, SECOND } from "../shared/time/clock.ts";
 import { jobRefusal, podRefusal, templateOf } from "./admission.ts";
 import { runPod, takeScript } from "./job-pods.ts";
-import { type Actor, aboutJob, DONE, type Job, type JobPod, type Pod, refused, STALE } from "./objects.ts";
+import {
+  type Actor,
+  aboutJob,
+  DONE,
+  isSchedulable,
+  type Job,
+  type JobPod,
+  type Pod,
+  refused,
+  STALE,
+} from "./objects.ts";
 import { deletePod } from "./pods.ts";
 import type { World } from "./world.ts";
 
@@ -41,7 +51,7 @@ export function createJob(world: World, manifest: JobManifest): Outcome {
     namespace: metadata.namespace,
     name: metadata.name,
     uid: world.newUid(),
-    node: metadata.annotations[JOB_NODE_ANNOTATION] ?? "",
+    node: metadata.annotations[JOB_NODE_ANNOTATION] ?? metadata.labels[NODE_LABEL] ?? "",
     own: metadata.labels[CONTROLLER_LABEL] === CONTROLLER_NAME,
     template: templateOf(manifest),
     backoffLimit: spec.backoffLimit,
@@ -77,7 +87,7 @@ function makePod(world: World, job: Job): void {
     namespace: job.namespace,
     name: `${job.name.slice(0, 57)}-${world.nextSerial().toString(36).padStart(5, "0")}`,
     uid: world.newUid(),
-    node: job.node,
+    node: job.template.step === "hook" ? ([...world.nodes.values()].find(isSchedulable)?.name ?? "") : job.node,
     bound: false,
     labels: job.template.labels,
     phase: "Pending",

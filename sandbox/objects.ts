@@ -59,8 +59,9 @@ export interface Job extends NamespacedName {
 
 export interface PodTemplate {
   labels: Labels;
+  /** For a hook, its name. */
   plan: string;
-  step: JobStep;
+  step: JobStep | "hook";
   image: string;
   version: string | undefined;
   /** What fleetroll's own scripts are told: the node's run, for how long to arm its timer, and whether to patch its OS. */

@@ -83,8 +83,8 @@ export interface Script {
   /** Default: every node. */
   node?: string;
   /** Default: `upgrade`. */
-  step?: JobStep | "*";
-  /** Default: every Plan. */
+  step?: JobStep | "hook" | "*";
+  /** A Plan, or a hook. Default: every one. */
   plan?: string;
   /** Applies to this many pods only. */
   times?: number;

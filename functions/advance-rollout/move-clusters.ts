@@ -5,7 +5,7 @@ import type { StageAssessment } from "../../shared/engine/rollout/assess-stage.t
 import { reactsToEdits } from "../../shared/engine/rollout/assignment.ts";
 import { applyBulkCommand } from "../../shared/engine/rollout/commands.ts";
 import { ASSIGNMENTS_PER_MOVE, countMoves, movesLeft } from "../../shared/engine/rollout/slots.ts";
-import { checkStopped } from "../../shared/engine/rollout/stage-gate.ts";
+import { checkEnded, checkStopped } from "../../shared/engine/rollout/stage-gate.ts";
 import { stagesOf } from "../../shared/engine/strategy.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import { CLUSTER_STATES, type ClusterRollout, type ClusterState } from "../../shared/model/records/cluster-rollout.ts";
@@ -97,6 +97,9 @@ export async function wakeAffected(state: State, upgrade: UpgradeRecord, rollout
     );
     await wakeClusters(state, rollout, reacting);
   } else await wakeClustersInProgress(state, rollout);
+  // Their hooks are to hear of the end now, and not at their next check.
+  if (upgrade.resource.spec.hooks && checkEnded(upgrade, rollout))
+    await wakeClusters(state, rollout, [{ standing: "halted" }, { standing: "held" }]);
   const { calendarChange } = upgrade;
   return { moves: 0, change: { edited: undefined, calendarChange, told: checkStopped(upgrade, rollout)?.reason } };
 }

@@ -5,6 +5,7 @@ import {
   describeCalendar,
   describeChecks,
 } from "../../shared/engine/cluster/gate.ts";
+import { describeHooks } from "../../shared/engine/cluster/hook-steps.ts";
 import { expiryWarning } from "../../shared/engine/cluster/refresh.ts";
 import { isFinal } from "../../shared/engine/cluster-state.ts";
 import * as conditions from "../../shared/engine/conditions/cluster.ts";
@@ -87,7 +88,12 @@ async function explainClusterRollout(
     node === undefined ? undefined : (mostUrgent(nodes)[0] ?? { ...cluster, ...unknownNode(records, node, stored) });
   const { phase, reason, message, since, nextCheckAt } = ofNode ?? cluster;
   const calendar = describeCalendar(records);
-  const notes = [...calendar.closed.map((why) => why.message), ...calendar.notes, ...describeChecks(records)];
+  const notes = [
+    ...calendar.closed.map((why) => why.message),
+    ...calendar.notes,
+    ...describeChecks(records),
+    ...describeHooks(records),
+  ];
   return {
     ...{
       upgrade: clusterRollout.upgrade,

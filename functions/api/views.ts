@@ -1,3 +1,4 @@
+import { silenceWarnings } from "../../shared/engine/cluster/hook-steps.ts";
 import { isFinal, observesNodes, phaseOf } from "../../shared/engine/cluster-state.ts";
 import { queued, queuedBehindFailure } from "../../shared/engine/conditions/cluster.ts";
 import { releaseName } from "../../shared/engine/conditions/rollback.ts";
@@ -112,6 +113,7 @@ export function nodeStatus(records: ClusterRecords, task: NodeTask): NodeStatus 
 export function clusterStatus(records: ClusterRecords, tasks: NodeTask[]): ClusterStatus {
   const { upgrade, rollout, clusterRollout } = records;
   const { planned } = clusterRollout;
+  const warnings = [...silenceWarnings(records), ...(planned?.warnings ?? [])];
   return {
     name: clusterRollout.cluster,
     stage: stageNameOf(clusterRollout),
@@ -120,7 +122,7 @@ export function clusterStatus(records: ClusterRecords, tasks: NodeTask[]): Clust
     progress: planned && { done: planned.done, total: planned.total },
     stops: planned?.stops,
     expedited: clusterRollout.expedited && true,
-    warnings: planned?.warnings.length ? planned.warnings : undefined,
+    warnings: warnings.length > 0 ? warnings : undefined,
     nodes: tasks.filter((task) => isCurrent(records, task)).map((task) => nodeStatus(records, task)),
   };
 }

@@ -1,9 +1,13 @@
 import { Undecryptable } from "../../shared/adapters/vault.ts";
+import { takeBy } from "../../shared/engine/cluster/lease.ts";
 import type { ActionBatch, BatchResult, ClusterContext, PlannedAction } from "../../shared/engine/context.ts";
+import type { HookAnswer, HookCall } from "../../shared/engine/hooks.ts";
 import { isDisruptive } from "../../shared/engine/refusals.ts";
 import { ClusterError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
+import { callHook } from "../../shared/hooks/hooks.ts";
 import type { BorrowedClient } from "../../shared/kube/client-pool.ts";
+import { withMemoisedReader } from "../../shared/kube/memoised-reader.ts";
 import type { Action, Outcome } from "../../shared/model/actions.ts";
 import type { Precondition } from "../../shared/model/records/agent.ts";
 import { ownerOf } from "../../shared/model/records/upgrade-record.ts";
@@ -11,17 +15,19 @@ import { recheckPrecondition, revisionOfCluster } from "../../shared/state/clust
 import { keys } from "../../shared/state/keys.ts";
 import { SECRET } from "../../shared/state/record-types.ts";
 import { openSecret } from "../../shared/state/sealed.ts";
+import { excerpt } from "../../shared/text/wording.ts";
 
 const UNPROCESSABLE = 422;
 
 export interface ActionResults {
   results: BatchResult[];
+  answers: HookAnswer[];
   /** Set if the cluster stopped answering meanwhile. */
   error?: ClusterError;
 }
 
 /**
- * Sends the batches in parallel. `decidedOn` has the records that they were decided on.
+ * Sends the batches, and calls the hooks, in parallel. `decidedOn` has the records that they were decided on.
  *
  * Before a cordon, an eviction or a Job, the Upgrade and the Cluster are read again. The action is on its task by then,
  * and a pause reads the tasks after its own write. So either this sees the pause, or the pause waits for the action.
@@ -30,7 +36,7 @@ export interface ActionResults {
 export async function execute(
   context: HandlerContext,
   client: BorrowedClient,
-  batches: ActionBatch[],
+  { batches, calls }: { batches: ActionBatch[]; calls: HookCall[] },
   decidedOn: ClusterContext,
 ): Promise<ActionResults> {
   const { upgrade, cluster, protections } = decidedOn;
@@ -52,11 +58,14 @@ export async function execute(
   async function send(planned: PlannedAction, result: BatchResult): Promise<Outcome> {
     const { batch } = result;
     const action = planned.kind === "copySecret" ? await withSecretValues(context, decidedOn, planned) : planned;
-    if (!action) return { result: "stale" };
-    if (!isDisruptive(action)) return client.act(action, batch.expiresAt);
+    return action ? actIfWanted(action, batch.expiresAt, () => isStillWanted(result)) : { result: "stale" };
+  }
+
+  async function actIfWanted(action: Action, expiresAt: number, isWanted: () => Promise<boolean>): Promise<Outcome> {
+    if (!isDisruptive(action)) return client.act(action, expiresAt);
     // An agent's calls are checked when it fetches them.
-    if (!cluster.agent && !(await isStillWanted(result))) return { result: "expired" };
-    return client.act(action, batch.expiresAt, precondition);
+    if (!cluster.agent && !(await isWanted())) return { result: "expired" };
+    return client.act(action, expiresAt, precondition);
   }
 
   /** Adds the outcome to `result`, and returns whether the action succeeded. */
@@ -90,8 +99,30 @@ export async function execute(
     return result;
   }
 
-  const results = await Promise.all(batches.map(executeBatch));
-  return { results, error: clusterError };
+  /** A call that the cluster's silence cuts short has no answer, and is made again. */
+  async function executeCall(call: HookCall): Promise<HookAnswer[]> {
+    const isWanted = (): Promise<boolean> => recheckPrecondition(context.table, cluster, precondition);
+    if (call.hook.when === "beforeCluster" && !(await isWanted())) return [{ call, answer: { result: "expired" } }];
+    try {
+      const answer = await withMemoisedReader(context, decidedOn, client, (reader) => {
+        const act = (action: Action): Promise<Outcome> =>
+          actIfWanted(action, takeBy({ reader, now: context.clock.now() }), isWanted);
+        return callHook({ ...context, owner: ownerOf(upgrade), records: decidedOn, reader, act }, call);
+      });
+      return [{ call, answer }];
+    } catch (error) {
+      if (!(error instanceof ClusterError)) throw error;
+      if (error.reason === "Forbidden")
+        return [{ call, answer: { result: "problem", problem: excerpt(error.message) } }];
+      clusterError = error;
+      return [];
+    }
+  }
+
+  // If one throws, none may go on after the client is returned.
+  const [sending, calling] = [batches.map(executeBatch), calls.map(executeCall)];
+  await Promise.allSettled([...sending, ...calling]);
+  return { results: await Promise.all(sending), answers: (await Promise.all(calling)).flat(), error: clusterError };
 }
 
 /** Returns nothing if the Secret has been edited since the decision. */

@@ -1,5 +1,7 @@
 import { requeueIfBetweenPolls } from "../../shared/agent/calls.ts";
 import { applyResultsToCluster, applyResultsToTask } from "../../shared/engine/cluster/action-results.ts";
+import { applyHookAnswers } from "../../shared/engine/cluster/hook-results.ts";
+import { trackMaintenance } from "../../shared/engine/cluster/maintenance.ts";
 import { reconcileCluster } from "../../shared/engine/cluster/reconcile.ts";
 import { reconcileUnreachable } from "../../shared/engine/cluster/unreachable.ts";
 import type { Decision, ReconcileRecords } from "../../shared/engine/context.ts";
@@ -55,14 +57,14 @@ export function stepCluster(
 
 async function runRounds(context: HandlerContext, key: ClusterRolloutKey, poll: number | undefined): Promise<void> {
   const revisions = new Map<string, Revision>();
-  let round: Round = { actionResults: { results: [] } };
+  let round: Round = { actionResults: { results: [], answers: [] } };
   let progress = false;
   let lostRaces = 0;
   let writtenAt = poll;
   for (let count = 0; round.actionResults; count++) {
     const last = round.actionResults;
     // Results that are not stored yet get extra rounds. Losing them is no worse than a crash: the cluster shows them.
-    const maxRounds = last.results.length > 0 ? 2 * MAX_ROUNDS : MAX_ROUNDS;
+    const maxRounds = last.results.length + last.answers.length > 0 ? 2 * MAX_ROUNDS : MAX_ROUNDS;
     if (count >= maxRounds || (count > 0 && context.timeIsUp?.())) {
       return await requeue(context, key, writtenAt, progress ? 0 : SECOND);
     }
@@ -114,15 +116,28 @@ async function runRound(
   stored: ReconcileRecords,
   last: ActionResults,
 ): Promise<Round> {
+  const answered = applyHookAnswers(
+    { ...stored, clusterRollout: applyResultsToCluster(stored, last.results) },
+    last.answers,
+  );
   const records = {
     ...stored,
-    clusterRollout: applyResultsToCluster(stored, last.results),
+    clusterRollout: answered.clusterRollout,
     active: stored.active.map((task) => applyResultsToTask(task, last.results, stored.now)),
   };
-  const { clusterRollout, batches, plan, pollAt, ...decision } = await decide(context, client, records, last.error);
+  const decided = await decide(context, client, records, last.error);
+  const decision = trackMaintenance({ ...records, now: context.clock.now() }, decided);
+  const { clusterRollout, plan, pollAt } = decision;
   const changes = changesFromStored(stored, records, decision.changes);
-  const acting = batches.length > 0;
-  const saved = await recordDecision(context, stored, { clusterRollout, changes, acting, writtenAt: stored.now });
+  const acting = decision.batches.length + decision.calls.length > 0;
+  const { events } = answered;
+  const saved = await recordDecision(context, stored, {
+    clusterRollout,
+    changes,
+    acting,
+    events,
+    writtenAt: stored.now,
+  });
   if (!saved) return { actionResults: last, unsavedRevision: context.table.revisionOf(stored.clusterRollout) };
 
   const { upgrade, cluster, slot, lease, writtenAt, due = Infinity } = saved;
@@ -133,7 +148,7 @@ async function runRound(
   const newLease = lease !== undefined && lease.token !== stored.clusterRollout.lease?.token;
   // `plan-cluster` sends a message when it is done.
   if (acting || newLease || (progress && !plan))
-    return { actionResults: await execute(context, client, batches, stored), progress, written };
+    return { actionResults: await execute(context, client, decision, stored), progress, written };
   const polls = pollAt !== undefined && pollAt < due && writtenAt !== undefined;
   return { written, poll: polls ? { at: pollAt, writtenAt } : undefined };
 }

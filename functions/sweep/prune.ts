@@ -40,8 +40,8 @@ async function pruneEvents(state: State, before: number): Promise<void> {
 }
 
 /** Keep the records that explain a node in progress, or one that was left cordoned. */
-async function mustKeep({ table }: State, { slot, upgrade, cluster }: ClusterRollout): Promise<boolean> {
-  if (slot) return true;
+async function mustKeep({ table }: State, { slot, maintenance, upgrade, cluster }: ClusterRollout): Promise<boolean> {
+  if (slot || maintenance) return true;
   return (await table.all(TASK, ranges.tasks(upgrade, cluster, "failed"))).some(({ cordoned }) => cordoned);
 }
 

@@ -8,9 +8,9 @@ import { openUrl } from "../state/sealed.ts";
 import { readStoredSecret, type SecretSource, valueUnder } from "../state/stored-secrets.ts";
 import type { CheckContext } from "./checks.ts";
 
-// What the kinds of check that call a URL share.
+// What the kinds of check that call a URL share. A silence logs in as they do.
 
-interface Login {
+export interface Login {
   headers: Record<string, string>;
   /** Masks the credentials in a server's reply, since a server may repeat what it was sent. */
   mask(text: string): string;
@@ -24,7 +24,7 @@ function loginWith(authorization: string, ...values: string[]): Login {
   };
 }
 
-async function loadLogin(source: SecretSource, name: string | undefined): Promise<Login | WebProblem> {
+export async function loadLogin(source: SecretSource, name: string | undefined): Promise<Login | WebProblem> {
   if (name === undefined) return { headers: {}, mask: (text) => text };
   const values = await readStoredSecret(source, name);
   if ("problem" in values) return values;

@@ -10,7 +10,7 @@ import { type Condition, isIntendedWait } from "../model/reasons.ts";
 import type { WorkloadWaits } from "../model/records/baseline.ts";
 import type { ClusterCondition, ClusterRollout, ClusterState, Verdict } from "../model/records/cluster-rollout.ts";
 import type { NodeTask } from "../model/records/node-task.ts";
-import { earliest, inCaseLost, nextDue, STALL_MS } from "./timing.ts";
+import { earliest, HOOKS_CHECK_MS, inCaseLost, nextDue, STALL_MS } from "./timing.ts";
 
 // --- States
 
@@ -64,6 +64,11 @@ export function isHeldUp(state: ClusterState): boolean {
   return PHASES[state] === "Failed" || PHASES[state] === "Blocked";
 }
 
+/** Like a failed cluster, it waits for a person, so a `retry` or a `skip` of all failures takes it too. */
+export function isBlockedByHook({ standing, why, slot }: ClusterRollout): boolean {
+  return standing === "blocked" && why?.reason === "HookFailed" && !slot;
+}
+
 export function isFinal(state: ClusterState): boolean {
   return PHASES[state] === "Succeeded" || PHASES[state] === "Failed" || PHASES[state] === "Skipped";
 }
@@ -95,6 +100,8 @@ function enter(record: ClusterRollout, { state, why, requeueAt }: NextState, now
   const blockedSince = obstructed ? (record.blockedSince ?? now) : undecided ? record.blockedSince : undefined;
   const stallAt = obstructed && !record.stallReported ? (blockedSince ?? now) + STALL_MS : undefined;
   const stalled = stallAt !== undefined && now >= stallAt;
+  // An abort or a deletion wakes no cluster that only waits, and its hooks must hear of them.
+  const hooksAt = record.maintenance && now + HOOKS_CHECK_MS;
   return {
     ...record,
     standing: state,
@@ -103,7 +110,7 @@ function enter(record: ClusterRollout, { state, why, requeueAt }: NextState, now
     since: state === record.standing && why?.reason === record.why?.reason ? record.since : now,
     blockedSince,
     stallReported: blockedSince === undefined ? undefined : record.stallReported || stalled || undefined,
-    due: nextDue(record.due, earliest(requeueAt, stalled ? undefined : stallAt), now),
+    due: nextDue(record.due, earliest(requeueAt, stalled ? undefined : stallAt, hooksAt), now),
   };
 }
 
@@ -151,7 +158,9 @@ export function grantSlot(record: ClusterRollout, slot: ClusterRollout["slot"], 
 /** Any state → `skipped`. A cluster with a slot keeps its state until its nodes in progress have ended. */
 export function dropCluster(record: ClusterRollout, why: Condition, now: number): ClusterRollout {
   const dropped = { ...record, dropped: why };
-  return record.slot ? wake(dropped, now) : enter(dropped, { state: "skipped", why }, now);
+  return record.slot
+    ? wake(dropped, now)
+    : enter(dropped, { state: "skipped", why, requeueAt: record.maintenance && now }, now);
 }
 
 // --- Transitions made by a reconcile
@@ -198,6 +207,13 @@ export function blockNodes(
   requeueAt?: number,
 ): ClusterRollout {
   return enter(record, { state: "blocked", why: why && observedOnCluster(why), requeueAt }, now);
+}
+
+/** → `running`, or `blocked` while the hook is failing. The cluster keeps its slot, and has passed every check. */
+export function runHook(record: ClusterRollout, why: Condition, now: number, requeueAt?: number): ClusterRollout {
+  const checked = { ...record, checkFailingSince: undefined, workloadWaits: undefined };
+  const state = why.reason === "HookFailed" ? "blocked" : "running";
+  return enter(checked, { state, why: observedOnCluster(why), requeueAt }, now);
 }
 
 /** `rechecking` → `failed`, for the same reason, when the cluster cannot be read. */
@@ -318,7 +334,10 @@ export function requestRetry(record: ClusterRollout, node: string | undefined, n
   const retry = node === undefined || earlier === "all" ? "all" : [...new Set([...earlier, node])];
   const skippedNodes = node === undefined ? undefined : record.skippedNodes?.filter((other) => other !== node);
   const dropped = record.dropped?.reason === "SkippedByUser" ? undefined : record.dropped;
-  return reopen({ ...record, retry, skippedNodes, dropped, checkFailingSince: undefined }, now);
+  const maintenance = record.maintenance?.current?.failed
+    ? { ...record.maintenance, current: undefined }
+    : record.maintenance;
+  return reopen({ ...record, retry, skippedNodes, dropped, maintenance, checkFailingSince: undefined }, now);
 }
 
 /** After a new failure. A retry covers only what had failed when it was given. */

@@ -2,6 +2,7 @@
 
 import type { Action, Outcome } from "../model/actions.ts";
 import type { Calendar } from "../model/calendar.ts";
+import type { Hook } from "../model/hook.ts";
 import type { NamespacedName, NodeView } from "../model/observations.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
 import type { ClusterRollout } from "../model/records/cluster-rollout.ts";
@@ -83,6 +84,9 @@ export interface BatchResult {
   unknown: boolean;
 }
 
+/** What a cluster with a slot waits for: one hook, or a first try at each silence. */
+export type HookWait = Hook | "silences";
+
 export interface Decision {
   clusterRollout: ClusterRollout;
   changes: TaskChange[];
@@ -92,6 +96,7 @@ export interface Decision {
   plan?: boolean;
   /** When to reconcile again, if that is before the record's `due`. It is not stored, so a poll costs no write. */
   pollAt?: number;
+  hookWait?: HookWait;
 }
 
 export function revisionOf({ revisions }: Pick<ClusterContext, "revisions">, digest: string): Revision {

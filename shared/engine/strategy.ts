@@ -14,13 +14,14 @@ import { isServer } from "./roles.ts";
 
 const rollbackSpecs = new WeakMap<UpgradeSpec, UpgradeSpec>();
 
-/** What a rollout goes by. A rollback has no checks, and its stages keep only their clusters and their limits. */
+/** What a rollout goes by. A rollback has no checks and no Job hooks, and its stages keep only their clusters and their limits. */
 export function specOf({ upgrade, rollout }: { upgrade: UpgradeRecord; rollout: Rollout }): UpgradeSpec {
   const { spec } = upgrade.resource;
   if (!rollout.rollback) return spec;
   return once(rollbackSpecs, spec, () => ({
     ...spec,
     checks: undefined,
+    hooks: spec.hooks?.filter(({ job }) => !job),
     stages: stagesOf(spec).map(({ name, clusters, concurrency, maxFailures }) => ({
       ...{ name, clusters, concurrency, maxFailures },
       optional: true,

@@ -4,6 +4,9 @@ import { MINUTE, SECOND } from "../time/clock.ts";
 /** A cluster that is blocked for this long is reported as stalled. */
 export const STALL_MS = 30 * MINUTE;
 
+/** A cluster whose hooks have yet to hear of its end is reconciled at least this often. */
+export const HOOKS_CHECK_MS = 5 * MINUTE;
+
 /** When to check again on something that began at `since`. The wait is a quarter of its age, within the limits. */
 export function backOff(now: number, since: number, minMs = SECOND, maxMs = 5 * MINUTE): number {
   return now + Math.min(maxMs, Math.max(minMs, Math.round((now - since) / 4)));

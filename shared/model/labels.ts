@@ -9,6 +9,7 @@ export const CONTROLLER_NAME = "fleetroll";
 export const NODE_LABEL = "upgrade.cattle.io/node";
 export const HOSTNAME_LABEL = "kubernetes.io/hostname";
 export const CLUSTER_NAME_LABEL = "fleetroll/name";
+export const HOOK_LABEL = "fleetroll/hook";
 export const MANAGED_BY_LABEL = "app.kubernetes.io/managed-by";
 export const TTL_ANNOTATION = "upgrade.cattle.io/ttl-seconds-after-finished";
 

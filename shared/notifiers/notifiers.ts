@@ -52,11 +52,11 @@ export async function deliverEvent(
 ): Promise<WebProblem | undefined> {
   const { settings } = notifierKindOf(target);
   const post = await notifierOf(target).prepare({ ...context, secret: target.secret }, settings, event);
-  return "problem" in post ? post : send(context.web, post);
+  return "problem" in post ? post : sendPost(context.web, post);
 }
 
 /** The reply's body is never read: it might repeat the URL's path, which can be a credential. */
-async function send(web: Web, { address, headers, body }: Post): Promise<WebProblem | undefined> {
+export async function sendPost(web: Web, { address, headers, body }: Post): Promise<WebProblem | undefined> {
   const url = parseWebUrl(address);
   if (!url) return { problem: "its address is not a URL; correct it" };
   const answer = await web.request(url, {
@@ -67,10 +67,12 @@ async function send(web: Web, { address, headers, body }: Post): Promise<WebProb
   });
   if ("problem" in answer) return answer;
   const { status } = answer;
-  return status >= 200 && status < 300 ? undefined : { problem: `${url.host} answered ${status}${hintFor(status)}` };
+  return status >= 200 && status < 300
+    ? undefined
+    : { problem: `${url.host} answered ${status}${hintForStatus(status)}` };
 }
 
-function hintFor(status: number): string {
+export function hintForStatus(status: number): string {
   if (status === 408 || status === 429 || status >= 500) return "";
   if (status >= 400) return "; check its URL and its Secret";
   return "; a redirect is not followed, so name the URL that it leads to";

@@ -12,21 +12,29 @@ const ENCODED_KEY_PREFIX = "whsec_";
 const BASE64 = /^[A-Za-z0-9+/]{2,}={0,2}$/;
 const MAKE_A_KEY = `echo "${ENCODED_KEY_PREFIX}$(openssl rand -base64 32)"`;
 
-/** Follows Standard Webhooks: the id is the same for every attempt, and the header's time is that of this attempt. */
 async function prepare(context: NotifierContext, url: string, event: Event): Promise<Post | WebProblem> {
-  const { secret } = context;
   const address = await openUrl(context, url, "webhook");
   if (address === undefined) return { problem: `its URL ${URL_LOST}; apply the Upgrade again` };
   const { type, at, ...data } = event;
   const body = JSON.stringify({ type, timestamp: isoTime(at), data });
-  const sentAt = String(Math.floor(context.clock.now() / SECOND));
-  const headers = { "webhook-id": event.id, "webhook-timestamp": sentAt };
-  if (secret === undefined) return { address, headers, body };
+  const signed = await signedHeaders(context, event.id, body);
+  return "problem" in signed ? signed : { address, ...signed, body };
+}
 
-  const key = await signingKey(context, secret);
+/** Follows Standard Webhooks: the id is the same for every attempt, and the header's time is that of this attempt. */
+export async function signedHeaders(
+  context: NotifierContext,
+  id: string,
+  body: string,
+): Promise<Pick<Post, "headers"> | WebProblem> {
+  const sentAt = String(Math.floor(context.clock.now() / SECOND));
+  const headers = { "webhook-id": id, "webhook-timestamp": sentAt };
+  if (context.secret === undefined) return { headers };
+
+  const key = await signingKey(context, context.secret);
   if ("problem" in key) return key;
-  const signature = createHmac("sha256", key).update(`${event.id}.${sentAt}.${body}`).digest("base64");
-  return { address, headers: { ...headers, "webhook-signature": `v1,${signature}` }, body };
+  const signature = createHmac("sha256", key).update(`${id}.${sentAt}.${body}`).digest("base64");
+  return { headers: { ...headers, "webhook-signature": `v1,${signature}` } };
 }
 
 async function signingKey(context: SecretSource, name: string): Promise<Buffer | WebProblem> {

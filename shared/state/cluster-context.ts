@@ -5,6 +5,7 @@ import type { ClusterContext } from "../engine/context.ts";
 import { preflightEvents } from "../engine/preflight/record.ts";
 import type { HandlerContext } from "../handler-context.ts";
 import type { ClusterRollout } from "../model/records/cluster-rollout.ts";
+import type { NewEvent } from "../model/records/event.ts";
 import type { TaskChange } from "../model/records/node-task.ts";
 import type { Revision } from "../model/records/plan-record.ts";
 import { revisionsOf } from "../model/records/rollout.ts";
@@ -73,6 +74,8 @@ export interface DecisionToRecord {
   changes: TaskChange[];
   /** Actions follow, so write even if nothing changed: that proves no other worker was changing the records. */
   acting?: boolean;
+  /** Beside those that follow from the change. */
+  events?: NewEvent[];
   /** Stored only if something else is. */
   writtenAt?: number;
 }
@@ -96,7 +99,9 @@ export async function recordDecision(
   decision: DecisionToRecord,
 ): Promise<ClusterRollout | undefined> {
   const { clusterRollout: before, upgrade, rollout } = stored;
-  const { clusterRollout: after, acting, writtenAt = after.writtenAt } = decision;
+  const { clusterRollout: decided, acting, events = [], writtenAt = decided.writtenAt } = decision;
+  // Only `step-cluster` calls hooks, so a result that planning has reached must wake it.
+  const after = decided.maintenance && decided.due === undefined ? { ...decided, due: stored.now } : decided;
   const changes = decision.changes.filter((change) => !sameData(change.before, change.after));
   if (changes.length === 0 && !acting && sameData(before, after)) return before;
 
@@ -108,7 +113,7 @@ export async function recordDecision(
       for (const event of taskEvents(after, change)) recordEvent(transaction, event);
     },
     withClusterRollout(transaction: Transaction): void {
-      for (const event of preflightEvents(before, after)) recordEvent(transaction, event);
+      for (const event of [...preflightEvents(before, after), ...events]) recordEvent(transaction, event);
       for (const event of clusterRolloutEvents(before, after, !!rollout.rollback))
         recordEvent(transaction, event, upgrade);
       if (before.standing !== after.standing || !sameData(before.slot, after.slot)) {
@@ -118,6 +123,7 @@ export async function recordDecision(
   });
   if (!saved) return undefined;
   context.onProgress?.({ clusterRollout: after, changes });
-  if (before.slot && !after.slot) await afterLockReleased(context, stored);
+  if ((before.slot && !after.slot) || (before.maintenance && !after.maintenance && !after.slot))
+    await afterLockReleased(context, stored);
   return saved;
 }

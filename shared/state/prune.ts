@@ -1,5 +1,6 @@
 import { type Key, MAX_WRITES } from "../adapters/store.ts";
 import { chunksOf } from "../data/collections.ts";
+import { TELL_END_MS } from "../engine/hooks.ts";
 import { urlsNeededToRun } from "../engine/plan-hash.ts";
 import { channelFor, stopChannelFor } from "../engine/target/sources.ts";
 import { siblingChannel } from "../model/channel.ts";
@@ -9,6 +10,7 @@ import { slotPool } from "../model/records/rollout.ts";
 import { ownerOf, type UpgradeRecord } from "../model/records/upgrade-record.ts";
 import type { Upgrade } from "../model/upgrade.ts";
 import { sealedIdsIn } from "../secrets/urls.ts";
+import { HOUR } from "../time/clock.ts";
 import { readSlots } from "./cluster-rollouts.ts";
 import { keys, ranges } from "./keys.ts";
 import { CHANNEL, DELIVERY, JOURNAL, PLAN, REVISION, ROLLOUT, SEALED_URL, SECRET, UPGRADE } from "./record-types.ts";
@@ -37,18 +39,26 @@ async function removeEach<T extends object>(state: State, type: RecordType<T>, r
   for (const record of records) await transact(state, (transaction) => transaction.remove(type, record));
 }
 
+/** Only a read of every cluster would show whether a deleted Upgrade's hooks have all been told. */
+function mayStillCallHooks({ resource, deletedAt = 0 }: UpgradeRecord, now: number): boolean {
+  const endsSomething = resource.spec.hooks?.some(({ when, job }) => when !== "beforeCluster" && !job);
+  return endsSomething === true && now < deletedAt + TELL_END_MS + HOUR;
+}
+
 /** A pending notification still needs its webhook, and a node in progress the Plan that it began with. */
-async function idsOfUnfinishedWork(table: Table, { resource }: UpgradeRecord): Promise<string[]> {
+async function idsOfUnfinishedWork({ table, clock }: State, upgrade: UpgradeRecord): Promise<string[]> {
+  const { resource } = upgrade;
+  const { checks, hooks, notify } = resource.spec;
   const { name } = resource.metadata;
   const rollouts = await table.all(ROLLOUT, ranges.rollouts(name));
   const onePerPool = new Map(rollouts.map((rollout) => [slotPool(rollout), rollout]));
   const slots = await Promise.all([...onePerPool.values()].map((rollout) => readSlots(table, rollout)));
-  const notified = sealedIdsIn((await table.all(DELIVERY, ranges.deliveries(name))).map(({ targets }) => targets));
+  const targets = (await table.all(DELIVERY, ranges.deliveries(name))).map((delivery) => delivery.targets);
+  const notified = sealedIdsIn([targets, mayStillCallHooks(upgrade, clock.now()) && hooks]);
   if (slots.every(({ size }) => size === 0)) return notified;
   const plans = new Set(rollouts.flatMap((rollout) => rollout.plans.map((plan) => plan.name)));
   const revisions = (await table.all(REVISION, ranges.revisions)).filter(({ plan }) => plans.has(plan.metadata.name));
-  const { checks, notify } = resource.spec;
-  return [...notified, ...sealedIdsIn([checks, notify, revisions.map(({ plan }) => urlsNeededToRun(plan))])];
+  return [...notified, ...sealedIdsIn([checks, hooks, notify, revisions.map(({ plan }) => urlsNeededToRun(plan))])];
 }
 
 export async function pruneUrls(state: State): Promise<void> {
@@ -61,7 +71,7 @@ export async function pruneUrls(state: State): Promise<void> {
   if (unnamed.length === 0) return;
   const needed: string[] = [];
   for (const upgrade of await table.all(UPGRADE, ranges.upgrades))
-    needed.push(...(await idsOfUnfinishedWork(table, upgrade)));
+    needed.push(...(await idsOfUnfinishedWork(state, upgrade)));
   const unused = unnamed.filter(({ id }) => !needed.includes(id));
   await removeEach(state, SEALED_URL, unused);
 }
@@ -87,9 +97,10 @@ export async function pruneChannels(state: State): Promise<void> {
   await removeEach(state, CHANNEL, unused);
 }
 
-/** The checks of a node in progress, or a pending notification, may log in with a Secret. */
-async function needsSecrets({ table }: State, name: string, newest: number): Promise<boolean> {
-  const rollout = await table.get(ROLLOUT, keys.rollout(name, newest));
+/** The checks of a node in progress, a hook or a pending notification may log in with a Secret. */
+async function needsSecrets({ table, clock }: State, name: string, upgrade: UpgradeRecord): Promise<boolean> {
+  if (mayStillCallHooks(upgrade, clock.now())) return true;
+  const rollout = await table.get(ROLLOUT, keys.rollout(name, upgrade.newest));
   if (rollout && (await readSlots(table, rollout)).size > 0) return true;
   return (await table.page(DELIVERY, { ...ranges.deliveries(name), limit: 1 })).records.length > 0;
 }
@@ -112,7 +123,7 @@ export async function pruneRunSecrets(state: State, upgrade: UpgradeRecord): Pro
   const owner = deletedRun(upgrade);
   if (owner === undefined) return;
   const secrets = await state.table.all(SECRET, ranges.secrets(undefined, owner));
-  if (secrets.length > 0 && !(await needsSecrets(state, owner, upgrade.newest)))
+  if (secrets.length > 0 && !(await needsSecrets(state, owner, upgrade)))
     await discard(state, upgrade, secrets.map(SECRET.key));
 }
 

@@ -74,13 +74,13 @@ function tombstoneOf(cluster: ClusterRecord): ClusterRecord {
   return { name, fromRun, labels: {}, spec: {}, server, credentialId, importedAt, deletedAt, leftBehind, due };
 }
 
-/** Removes a deleted cluster's records and credential once its nodes in progress have finished. False after a race. */
+/** Removes a deleted cluster's records and credential once its nodes and hooks have finished. False after a race. */
 export async function removeDeletedCluster(state: State, cluster: ClusterRecord): Promise<boolean> {
   const { table, clock } = state;
   const clusterRollouts = await clusterRolloutsOf(state, cluster);
   const { name, fromRun } = cluster;
   const transaction = new Transaction(state);
-  const busy = clusterRollouts.filter(({ slot }) => slot);
+  const busy = clusterRollouts.filter(({ slot, maintenance }) => slot ?? maintenance);
   if (busy.length > 0) {
     transaction.put(CLUSTER, { ...cluster, due: nextDue(cluster.due, inCaseLost(clock.now()), clock.now()) }, cluster);
     for (const { upgrade } of busy) transaction.send({ type: "step-cluster", upgrade, cluster: cluster.name });

@@ -1,7 +1,7 @@
 // `retry` and `skip` first change the clusters that they name, and then restart the rollout if it had stopped.
 // For more than a page of clusters, they restart it with a bulk command on it, which `advance-rollout` carries out.
 
-import { requestRetry } from "../../../shared/engine/cluster-state.ts";
+import { isBlockedByHook, requestRetry } from "../../../shared/engine/cluster-state.ts";
 import { RESOLVING } from "../../../shared/engine/conditions/target.ts";
 import { assess } from "../../../shared/engine/rollout/assess.ts";
 import { reviveRollout, skipClusterOrNode, withBulkCommand } from "../../../shared/engine/rollout/commands.ts";
@@ -121,13 +121,18 @@ async function findFailedClusters(
   if (node !== undefined) throw new UserError("A node needs its cluster: write CLUSTER/NODE.");
   const listed = clusters && new Set(clusters);
   const hasReason = (reason: Reason | undefined): boolean => failedWith === undefined || reason === failedWith;
-  const entries = (await clustersIn(table, rollout, states)).filter(
-    ({ cluster, reason }) => (listed?.has(cluster) ?? true) && hasReason(reason ?? failedWith),
+  const entries = (await clustersIn(table, rollout, [...states, "blocked"])).filter(
+    ({ cluster, standing, reason }) =>
+      (standing !== "blocked" || reason === "HookFailed") &&
+      (listed?.has(cluster) ?? true) &&
+      hasReason(reason ?? failedWith),
   );
   // The index has no reason for a cluster that is being rechecked. Of a large selection only such records are read.
   const isKnown = ({ reason }: StateIndexEntry): boolean => entries.length > PAGE && hasReason(reason);
   const records = await readNamed(table, rollout, namesIn(entries.filter((entry) => !isKnown(entry))));
-  const current = records.filter(({ standing, why }) => states.includes(standing) && hasReason(why?.reason));
+  const current = records.filter(
+    (each) => (states.includes(each.standing) || isBlockedByHook(each)) && hasReason(each.why?.reason),
+  );
   // A cluster that changes its state meanwhile is listed twice.
   const selected = [...new Map([...entries.filter(isKnown), ...current].map((each) => [each.cluster, each])).values()];
   if (selected.length > 0 || (failedWith === undefined && !clusters?.length)) return selected;

@@ -8,7 +8,7 @@ import { rolloutName } from "../../model/records/rollout.ts";
 import { formatDuration } from "../../time/duration.ts";
 import { STALL_MS } from "../timing.ts";
 
-function sourceOf({ upgrade, rollout, stage, cluster }: ClusterRollout): Omit<NewEvent, "type" | "message"> {
+export function sourceOf({ upgrade, rollout, stage, cluster }: ClusterRollout): Omit<NewEvent, "type" | "message"> {
   return { upgrade, rollout: rolloutName({ upgrade, number: rollout }), stage, cluster };
 }
 

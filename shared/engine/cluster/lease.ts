@@ -127,8 +127,8 @@ export function sendBy(lease: HeldLease, now: number): number {
   return Math.min(lease.validUntil - CALL_DEADLINE_MS, now + actionMs(lease));
 }
 
-/** The last moment to send the action that takes the Lease. */
-export function takeBy({ reader, now }: ReconcileContext): number {
+/** The last moment to send an action that needs no Lease, such as the one that takes it. */
+export function takeBy({ reader, now }: Pick<ReconcileContext, "reader" | "now">): number {
   return now + actionMs(reader) + MARGIN_MS;
 }
 

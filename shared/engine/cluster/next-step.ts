@@ -1,7 +1,6 @@
 // What a cluster does next, apart from its nodes in progress: be planned, start a node, wait, or finish.
 
 import type { Verdict } from "../../model/records/cluster-rollout.ts";
-import type { NodeTask } from "../../model/records/node-task.ts";
 import { stageRecordOf } from "../../model/records/rollout.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
 import { durationMs } from "../../time/duration.ts";
@@ -16,6 +15,7 @@ import { checkEnded, isStageUnstarted } from "../rollout/stage-gate.ts";
 import { specOf, stagesOf } from "../strategy.ts";
 import { backOff, backOffBlocked } from "../timing.ts";
 import { decideHold, idleAtGate } from "./gate.ts";
+import { awaitAfterHook, blockForFailedHook, failForFailedHook, nextAfterHook, progressOf } from "./hook-steps.ts";
 import { findOtherHolder } from "./lease.ts";
 import { idleForWorkload, type NextStep, startNodes } from "./start-nodes.ts";
 import { hasUpgradedServerLeft } from "./upgraded-servers.ts";
@@ -64,13 +64,10 @@ export async function decideNextStep(context: ReconcileContext, gate: Gate): Pro
   if (gate.kind === "undecided") return waitForGate;
   if (gate.kind === "closed") return await idleOrHold(context, gate);
   if (active.some(({ run }) => run.ending?.phase === "Failed")) return { kind: "wait" };
+  const failedHook = blockForFailedHook(context);
+  if (failedHook) return failedHook;
   if (mustReturnSlot(context)) return state.toReady();
-  if (context.busyWith !== undefined) {
-    return state.toBlocked(state.observedOnCluster(clusterBusy(context.busyWith)), backOffBlocked(context));
-  }
-  return await unlessForbidden(startUnlessLeased(context, first), (why) =>
-    state.toBlocked(why, backOffBlocked(context)),
-  );
+  return await unlessTaken(context, () => startNodes(context, first));
 }
 
 /** A stage goes on without a held cluster, so one that the release has made unhealthy must not become one. */
@@ -95,18 +92,25 @@ function mustReturnSlot({ upgrade, rollout, clusterRollout }: ReconcileContext):
   );
 }
 
-/** A slot would be wasted on a cluster whose Lease another pipeline holds. */
-async function startUnlessLeased(context: ReconcileContext, first: NodeTask): Promise<NextStep> {
-  const next = await startNodes(context, first);
-  const why = next.kind === "need-slot" ? await findOtherHolder(context) : undefined;
-  return why ? state.toBlocked(why, backOffBlocked(context, SECOND, 10 * SECOND)) : next;
+/** A slot would be wasted on a cluster whose lock another Upgrade holds, or whose Lease another pipeline does. */
+async function unlessTaken(context: ReconcileContext, decide: () => Promise<NextStep>): Promise<NextStep> {
+  if (context.busyWith !== undefined) {
+    return state.toBlocked(state.observedOnCluster(clusterBusy(context.busyWith)), backOffBlocked(context));
+  }
+  const unlessLeased = async (next: NextStep): Promise<NextStep> => {
+    const why = next.kind === "need-slot" ? await findOtherHolder(context) : undefined;
+    return why ? state.toBlocked(why, backOffBlocked(context, SECOND, 10 * SECOND)) : next;
+  };
+  return await unlessForbidden(decide().then(unlessLeased), (why) => state.toBlocked(why, backOffBlocked(context)));
 }
 
 /** For a plan that leaves no node to start. */
 async function followVerdict(context: ReconcileContext, gate: Gate, verdict: Verdict): Promise<NextStep> {
   const { clusterRollout, now } = context;
   if (verdict.standing === "succeeded") {
-    return (await hasUpgradedServerLeft(context)) ? { kind: "plan" } : await verifyCluster(context);
+    if (await hasUpgradedServerLeft(context)) return { kind: "plan" };
+    const verified = await verifyCluster(context);
+    return (verified.state === "succeeded" && (await runAfterHooks(context, gate))) || verified;
   }
   if (verdict.standing !== "blocked") return state.toVerdict(verdict);
   if (gate.kind === "closed" && (gate.forGood || gate.state === "held")) return await idleOrHold(context, gate);
@@ -117,6 +121,21 @@ async function followVerdict(context: ReconcileContext, gate: Gate, verdict: Ver
   return now >= replanAt && clusterRollout.standing === "blocked"
     ? { kind: "plan" }
     : state.toVerdict(verdict, replanAt);
+}
+
+/** For a cluster that is upgraded and healthy. Its hooks run under a slot, as its nodes did. */
+async function runAfterHooks(context: ReconcileContext, gate: Gate): Promise<NextStep | undefined> {
+  const hook = nextAfterHook(context);
+  const failure = failForFailedHook(context);
+  if (!hook || failure) return failure;
+  const { slot } = context.clusterRollout;
+  // No Job begins after a pause or an abort. A hold only keeps the cluster's version.
+  const beginsJob = hook.job && !progressOf(context, hook)?.job && !(gate.kind === "closed" && gate.state === "held");
+  if (slot && (gate.kind === "open" || !beginsJob)) return awaitAfterHook(context, hook);
+  if (gate.kind === "undecided") return { kind: "wait", requeueAt: context.now + SECOND };
+  return gate.kind === "closed"
+    ? idleAtGate(context, gate)
+    : await unlessTaken(context, async () => ({ kind: "need-slot" }));
 }
 
 /**

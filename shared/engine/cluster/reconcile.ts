@@ -209,6 +209,8 @@ async function stepBetweenNodes(context: ReconcileContext, gate: Gate, lease?: H
       return decision(state.keepState(clusterRollout, now, earliest(next.requeueAt, renewal)));
     case "plan":
       return awaitPlan(context, renewal);
+    case "hook":
+      return { ...decision(state.runHook(clusterRollout, next.why, now, renewal)), hookWait: next.wait };
     case "act": {
       const batch = clusterBatch(context, next.actions, lease);
       return decision(state.keepState(clusterRollout, now, now + SECOND), [], [batch]);

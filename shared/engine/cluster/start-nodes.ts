@@ -35,11 +35,13 @@ import { nodeConcurrencyOf, nodesAtOnce, retriesOf, revertOf, specOf } from "../
 import { backOffBlocked } from "../timing.ts";
 import { chooseRevert, listChanges, originOf } from "../way-back.ts";
 import { calendarGate, idleAtGate } from "./gate.ts";
+import { awaitBeforeHooks, awaitSilences, type HookStep } from "./hook-steps.ts";
 import { checkAdmission, checkSecrets, type UnmetPrerequisite } from "./prerequisites.ts";
 import { hasUpgradedServerLeft } from "./upgraded-servers.ts";
 
 export type NextStep =
   | Idle
+  | HookStep
   | { kind: "plan" }
   /** Nothing, until a node in progress ends or `requeueAt` comes. */
   | { kind: "wait"; requeueAt?: number }
@@ -274,6 +276,9 @@ async function startIfAdmitted(context: ReconcileContext, plan: Plan, chosen: St
   // The node starts and fails at once, so that it gets a failure mark like any other.
   const rejected = unmet && start && { before: start.before, after: startRelease(failed(start.after, unmet.why), now) };
   if (rejected) return { kind: "change", changes: [rejected] };
+  // A hook that was added meanwhile waits for the nodes in progress. Their silence is there already.
+  const hook = awaitBeforeHooks(context) ?? (context.active.length === 0 ? awaitSilences(context) : undefined);
+  if (hook) return hook;
   const changes = started.map((after, index) => ({ before: starts[index]?.before, after }));
   return changes.length > 0 ? { kind: "change", changes } : { kind: "wait" };
 }

@@ -20,7 +20,7 @@ export function upgradeDeleted(upgrade: string): Condition {
 }
 
 /** `successor` names the newer rollout, if that is known. */
-export function superseded(rollout: Rollout, successor = "a newer one"): Condition {
+export function superseded(rollout: Pick<Rollout, "upgrade" | "number">, successor = "a newer one"): Condition {
   return { reason: "Superseded", message: `Rollout ${rolloutName(rollout)} was superseded by ${successor}.` };
 }
 

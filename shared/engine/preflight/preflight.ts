@@ -9,6 +9,7 @@ import { isServer } from "../roles.ts";
 import { type Finding, kubeletsEntering, type PreflightContext, uniqueBy } from "./context.ts";
 import { checkDrains } from "./drains.ts";
 import { checkNodeConditions, checkReadiness, checkServersUp, checkServerVersions } from "./health.ts";
+import { checkHookJobs } from "./hooks.ts";
 import { checkPermissions, type DryRun, runDryRuns } from "./permissions.ts";
 import { checkBuildDates, checkEtcdUpgrade } from "./releases.ts";
 import { checkCgroups, checkMinorIsKnown, checkRemovedApis, checkRemovedFlags, checkRuntimes } from "./versions.ts";
@@ -37,6 +38,7 @@ const CHECKS: Check[] = [
   { run: checkNodeConditions, onlyAtStart: true },
   { run: checkPermissions, inRollback: true },
   { run: (_context, dryRun) => dryRun.findings, inRollback: true },
+  { run: checkHookJobs },
   { run: checkDrains, inRollback: true },
 ];
 

@@ -7,6 +7,7 @@ import type { Condition } from "../../model/reasons.ts";
 import { isActive, type NodeTask } from "../../model/records/node-task.ts";
 import { failingCheck } from "../checks.ts";
 import { describeCalendar, describeChecks } from "../cluster/gate.ts";
+import { describeHooks } from "../cluster/hook-steps.ts";
 import { findOtherHolder } from "../cluster/lease.ts";
 import { reconcileUnreachable } from "../cluster/unreachable.ts";
 import { unlessForbidden, withListedPods } from "../cluster-reader.ts";
@@ -126,7 +127,7 @@ async function checkStart(
   ].filter((condition) => condition !== undefined);
   return {
     blockers: [...disabled.map(({ plan }) => concurrencyZero(plan)), ...ofCluster, ...never],
-    notes: [...calendar.notes, ...describeChecks(context)],
+    notes: [...calendar.notes, ...describeChecks(context), ...describeHooks(context)],
     waits: calendar.closed.filter((condition) => !never.includes(condition)),
   };
 }

@@ -111,13 +111,15 @@ function isInRollback({ all, named, since }: Rollback, name: string, stored: Clu
   return named.some(({ cluster }) => cluster === name) || (all && (lastBegunIn(stored) ?? 0) >= since);
 }
 
-/** `old` is the cluster's record from before. Its slot and its Lease pass on to this rollout. */
+/** `old` is the cluster's record from before. Its slot, its Lease and what it owes its hooks pass on to this rollout. */
 function join({ now, rollout, cluster }: AssignmentContext, stage: string, old?: ClusterRollout): ClusterRollout {
   const { upgrade, number, look } = rollout;
   const { name, fromRun } = cluster;
   const joined = joinRollout({ upgrade, cluster: name, fromRun, rollout: number, stage, look }, now);
   const retry = rollout.retries || rollout.rollback ? ("all" as const) : undefined;
-  const fresh = { ...joined, lastWrite: old?.lastWrite, begunIn: lastBegunIn(old), retry };
+  const { maintenance, afterHooks } = old ?? {};
+  const hooks = { maintenance, afterHooks: afterHooks && { passed: [] }, due: maintenance && now + 1 };
+  const fresh = { ...joined, ...hooks, lastWrite: old?.lastWrite, begunIn: lastBegunIn(old), retry };
   if (old && !rollout.rollback && wasLostToSameRelease(old, rollout))
     return inheritFailure({ ...fresh, lostTo: old.lostTo }, old.why, now);
   if (!old?.slot) return fresh;

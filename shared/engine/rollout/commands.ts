@@ -8,7 +8,7 @@ import {
   stageRecordOf,
 } from "../../model/records/rollout.ts";
 import type { Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";
-import { dropCluster, requestNodeSkip, requestRetry } from "../cluster-state.ts";
+import { dropCluster, isBlockedByHook, requestNodeSkip, requestRetry } from "../cluster-state.ts";
 import { clusterSkipped } from "../conditions/rollout.ts";
 import { inCaseLost, nextDue } from "../timing.ts";
 
@@ -44,7 +44,8 @@ export function applyBulkCommand(
   now: number,
 ): ClusterRollout | undefined {
   const { standing, since } = clusterRollout;
-  const asSelected = since <= at && (standing === "failed" || standing === "unmatched");
+  const asSelected =
+    since <= at && (standing === "failed" || standing === "unmatched" || isBlockedByHook(clusterRollout));
   if (action === "skip") return asSelected ? skipClusterOrNode(clusterRollout, undefined, by, now) : undefined;
   if (!asSelected && standing !== "rechecking") return undefined;
   const retried = requestRetry(clusterRollout, undefined, now);

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { conditionSchema } from "../reasons.ts";
 import { workloadWaitsSchema } from "./baseline.ts";
+import { maintenanceSchema } from "./maintenance.ts";
 import { refusalSchema } from "./node-task.ts";
 
 /** What each means, and every transition, is in `shared/engine/cluster-state.ts`. Replies list phases in this order. */
@@ -159,6 +160,10 @@ const facts = {
     .optional(),
   /** Workloads that lack Ready pods between nodes, or after the last one. */
   workloadWaits: workloadWaitsSchema.optional(),
+  /** Only under an Upgrade with hooks. It passes on to the next rollout, which ends it. */
+  maintenance: maintenanceSchema.optional(),
+  /** A node has started since the cluster last succeeded, in any rollout. These `afterCluster` hooks have passed since. */
+  afterHooks: z.object({ passed: z.array(z.string()) }).optional(),
 };
 
 /** One cluster under one Upgrade. It outlives rollouts, so that a slot and a cordon pass to the next one. */

@@ -24,6 +24,8 @@ const eventTypeSchema = z.enum([
   "NodeFailed",
   "NodeGivenBack",
   "SnapshotTaken",
+  "HookPassed",
+  "HookFailed",
   "TokenCreated",
   "TokenRevoked",
   "Redriven",
@@ -55,7 +57,9 @@ export type NewEvent = Omit<Event, "id" | "at">;
 
 /** Such an event is logged as a warning. */
 export function isWorrying({ type }: Pick<Event, "type">): boolean {
-  return ["Failed", "NodeFailed", "Stalled", "Warning", "BlockerIgnored", "CredentialExpiring"].includes(type);
+  return ["Failed", "NodeFailed", "HookFailed", "Stalled", "Warning", "BlockerIgnored", "CredentialExpiring"].includes(
+    type,
+  );
 }
 
 /** A notification that has not been fully delivered. */

@@ -1,0 +1,60 @@
+// An Upgrade's hooks, and what passes between the engine, which decides when each is called, and shared/hooks.
+
+import type { Hook, HookVariables } from "../model/hook.ts";
+import type { ClusterRollout } from "../model/records/cluster-rollout.ts";
+import type { HookJob, Maintenance } from "../model/records/maintenance.ts";
+import { DAY, MINUTE, SECOND } from "../time/clock.ts";
+import { durationMs } from "../time/duration.ts";
+import type { ClusterContext } from "./context.ts";
+import { specOf } from "./strategy.ts";
+
+/** A call begins within the first of these, or not at all. After the second it counts as lost, and is made again. */
+export const HOOK_CALL = { startMs: 10 * SECOND, lostMs: 30 * SECOND };
+/** How long the end of a maintenance is sent again, unless something waits for that. */
+export const TELL_END_MS = DAY;
+
+export interface HookCall {
+  /** A `step` is one that the cluster waits for. */
+  purpose: "step" | "tell-end" | "silence" | "end-silence";
+  hook: Hook;
+  /** The same for every repeat. */
+  id: string;
+  sentAt: number;
+  /** With this call in it. */
+  maintenance: Maintenance;
+}
+
+/** Each `problem` is part of a sentence. */
+export type HookResult =
+  | { result: "passed" }
+  | { result: "running"; job: HookJob }
+  /** It was not made, because it came too late or something has changed. */
+  | { result: "expired" }
+  /** The Job is gone, and left no result. */
+  | { result: "lost" }
+  /** Another try may do better. */
+  | { result: "problem"; problem: string }
+  | { result: "failed"; problem: string };
+
+export interface HookAnswer {
+  call: HookCall;
+  answer: HookResult;
+}
+
+export function hooksOf(context: Pick<ClusterContext, "upgrade" | "rollout">): Hook[] {
+  return specOf(context).hooks ?? [];
+}
+
+/** In the order in which they run. After a cluster the Jobs come first, so that no receiver hears of a success too soon. */
+export function hooksAt(context: Pick<ClusterContext, "upgrade" | "rollout">, when: Hook["when"]): Hook[] {
+  const hooks = hooksOf(context).filter((hook) => hook.when === when);
+  return when === "afterCluster" ? [...hooks.filter(({ job }) => job), ...hooks.filter(({ job }) => !job)] : hooks;
+}
+
+export function hookTimeoutMs({ timeout, job, silence }: Hook): number {
+  return durationMs(timeout, (job ? 10 : silence ? 5 : 2) * MINUTE);
+}
+
+export function hookVariables({ upgrade, cluster }: ClusterRollout, stage: string): HookVariables {
+  return { CLUSTER: cluster, UPGRADE: upgrade, STAGE: stage };
+}
