@@ -101,6 +101,7 @@ describe("the policies", () => {
         "plan-cluster",
         "observe-cluster",
         "finish-apply",
+        "api-operator",
         "api-admin",
       ]);
       expect(inPartition(`dynamodb:${action}`, "plans#run")).toEqual(["finish-apply", "api-admin"]);

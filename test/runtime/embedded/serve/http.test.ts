@@ -11,10 +11,11 @@ import { useServe } from "../../../support/serve.ts";
 
 const MIB = 1024 * 1024;
 const READS =
-  "status explain listClusters listPlans listUpgrades listRollouts listNodes listEvents listDeadLetters listClusterGroups whoAmI createSession deleteSession".split(
+  "status explain listClusters listCalendars listPlans listUpgrades listRollouts listNodes listEvents listDeadLetters listClusterGroups whoAmI createSession deleteSession".split(
     " ",
   );
-const STEERS = "pause resume abort approve retry skip pauseAll resumeAll clusterChanged redrive".split(" ");
+const STEERS =
+  "pause resume abort approve retry skip expedite hold unhold pauseAll resumeAll clusterChanged redrive".split(" ");
 
 /** Each operation's status, for a request about things that do not exist. */
 async function everyRoute(served, token) {
@@ -51,6 +52,26 @@ describe("who may call what", () => {
     const passed = statuses.filter(([, status]) => status !== 403);
     expect(passed.map(([operation]) => operation).sort()).toEqual(allowed.toSorted());
     expect(passed.filter(([, status]) => ![200, 400, 404].includes(status))).toEqual([]);
+  });
+
+  it("an operator holds and expedites, and only an admin lifts the calendar or labels", async () => {
+    const served = await useServe();
+    const operator = { FLEETROLL_TOKEN: await served.tokenFor("operator") };
+    await served.remote(["import", "ship", "--agent", "--time-zone", "Asia/Tokyo", "--label", "old=yes"]);
+    const refusal = { code: 1, stderr: expect.stringContaining("needs a token with the role admin") };
+    expect(await served.remote(["expedite", "up", "ship", "--ignore-calendar"], operator)).toMatchObject(refusal);
+    expect((await served.remote(["expedite", "up", "ship"], operator)).stderr).toContain('no Upgrade named "up"');
+    expect(await served.remote(["label", "ship", "ring=canary"], operator)).toMatchObject(refusal);
+    for (const [until, cure] of [
+      ["2020-01-01", "Give a later date"],
+      ["01/02/2099", "write YYYY-MM-DD"],
+    ]) {
+      const stderr = expect.stringMatching(`--until .*${cure}`);
+      expect(await served.remote(["hold", "ship", "--until", until], operator)).toMatchObject({ code: 1, stderr });
+    }
+    await served.remote(["hold", "ship", "--until", "2099-02-01"], operator);
+    await served.remote(["label", "ship", "ring=canary", "old-"]);
+    expect((await served.remote(["get", "clusters"])).stdout).toMatch(/ 2099-02-01T15:00:00Z +ring=canary$/m);
   });
 
   it("a token is shown once, kept as a hash, named in the audit trail, and revoked at once", async () => {
