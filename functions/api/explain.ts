@@ -1,4 +1,5 @@
 import { calendarAt } from "../../shared/engine/calendar/calendar.ts";
+import { checkHold } from "../../shared/engine/calendar/hold.ts";
 import {
   type CalendarContext,
   calendarFor,
@@ -178,6 +179,7 @@ export async function explain(
   const warnings = [
     away ? away.message : cluster.problem && `The last attempt to read it failed: ${cluster.problem.message}`,
     expiryWarning(cluster, clock.now()),
+    accounts.some((account) => account.reason === "Held") ? undefined : checkHold(cluster, clock.now())?.why.message,
     ...deletionWarnings(cluster, node),
   ].filter((warning) => warning !== undefined);
   return { cluster: name, node, phase, reason, message, since, nextCheckAt, warnings, upgrades: accounts };

@@ -16,7 +16,7 @@ import {
   storageOf,
   upgradedNodes,
 } from "../../support/backups.ts";
-import { OLD, plan, upgrade } from "../../support/documents.ts";
+import { calendar, OLD, plan, upgrade } from "../../support/documents.ts";
 import { worker } from "../../support/nodes.ts";
 import { scratchFolder } from "../../support/processes.ts";
 import { recovered } from "../../support/recovery.ts";
@@ -53,6 +53,27 @@ async function expectFinish({ world, clusters }, next, rollout = "up-1") {
 }
 
 describe("a backup made in the middle of a rollout", () => {
+  it.each([
+    ["Held", (home) => home.api.hold({ cluster: "c", until: "2027-01-04T14:00:00Z" })],
+    [
+      "Frozen",
+      (home) =>
+        home.apply([calendar("retail", { freezes: [{ from: "2027-01-04T12:00:00Z", to: "2027-01-04T14:00:00Z" }] })]),
+    ],
+  ])("keeps a cluster %s for as long as it was to be", async (reason, stop) => {
+    const t = await midRollout();
+    await stop(t.home);
+    const file = await saved(storageOf(t.home.home), t.world.timeline);
+    await t.home.stop();
+    const next = await restored(t.world, file);
+    t.held.release();
+    await next.api.resumeAll({});
+    await t.world.runFor(HOUR);
+    expect([(await next.api.explain({ cluster: "c" })).reason, upgradedNodes(t.clusters[2])]).toEqual([reason, []]);
+    await t.world.runFor(2 * HOUR);
+    await expectFinish(t, next);
+  });
+
   it("starts paused, sees its node through, and then upgrades each other node once", async () => {
     const t = await midRollout();
     const { world, home, clusters, held } = t;

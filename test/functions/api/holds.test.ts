@@ -120,6 +120,7 @@ describe("a held cluster", () => {
     const { warnings } = await t.api.hold({ cluster: "prod-1", until });
     expect(warnings).toEqual([expect.stringContaining("fleetroll skip up prod-1")]);
     expect(await t.statusAfter(HOUR)).toMatchObject({ phase: "Failed", counts: { Failed: 1 } });
+    expect((await t.api.explain({ cluster: "canary-1" })).warnings).toEqual([expect.stringContaining("is held until")]);
   });
 
   it("no longer holds its stage back for being offline", async () => {

@@ -3,7 +3,7 @@ import { type CommandLog, stageOf, stagesOf, type VersionedValues } from "./comm
 import { namesShortWorkload } from "./health.ts";
 import { asTag, millis, minorOf, runsApiServer, selects } from "./notation.ts";
 import type { ClusterStatus, Explained, NodeStatus, NodeView, Plan, Reason, Status, UpgradeSpec } from "./product.d.ts";
-import { DRAIN_PAUSE_MS, IN_FLIGHT_MS, RECHECK_MS } from "./tolerances.ts";
+import { DECISION_MS, DRAIN_PAUSE_MS, IN_FLIGHT_MS, RECHECK_MS } from "./tolerances.ts";
 import type { TrackedCluster } from "./tracked-cluster.ts";
 
 // Whether a reported reason for waiting is true, once the faults have stopped. It goes by the reason code, and takes
@@ -233,6 +233,14 @@ const REASON_TESTS: Partial<Record<Reason, ReasonTest>> = {
   NodePressure: inCluster((report, tracked) => namedNodes(report, tracked).some(({ pressures }) => pressures?.length)),
   NodeNotReady: namedNodeWasDown,
   NodeFlapping: namedNodeWasDown,
+  // Over a slow link, a node that flaps has changed again before each patch arrives.
+  RequestRefused: inCluster((report, tracked) =>
+    namedNodes(report, tracked).some(({ name }) =>
+      tracked.cluster.history.some(
+        ({ type, node, at }) => type === "nodeNotReady" && node === name && at > report.now - DECISION_MS,
+      ),
+    ),
+  ),
   WorkloadUnhealthy: inCluster(({ wait, now }, tracked) => namesShortWorkload(tracked, wait.message, now - RECHECK_MS)),
   // A cluster can leave a stage only through a user's command.
   UnresolvedFailure: ({ commands, wait, status }) =>
