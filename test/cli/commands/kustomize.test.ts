@@ -75,6 +75,14 @@ patches: [{target: {kind: Plan}, patch: '- {op: replace, path: /spec/concurrency
     });
   });
 
+  test("reads what get has exported, as the guide has it", async () => {
+    const cli = useCli();
+    await cli.run(["apply", "-f", cli.write("cluster.yaml", CLUSTER)]);
+    const { stdout } = await cli.run(["get", "clusters", "-o", "yaml"]);
+    const { resources } = await build("resources: [a.yaml]", { "a.yaml": `kind: List\n${stdout}` });
+    expect(resources).toMatchObject([{ kind: "Cluster", metadata: { name: "store-1" } }]);
+  });
+
   test("names a fault in the output by the command that prints it", async () => {
     expect(await refusal("resources: [a.yaml]", { "a.yaml": `${UPGRADE}  stagse: []\n` })).toMatch(
       /^kustomize build DIR:9: Upgrade nightly: .*unknown field "?stagse.*stages/,

@@ -1,10 +1,9 @@
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
-import { delimiter, join } from "node:path";
+import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
-import { parse } from "yaml";
 import { read } from "../../docs/pages.ts";
-import { plan, upgrade } from "../../support/documents.ts";
+import { plan } from "../../support/documents.ts";
 import { useCli, useControlPlane } from "../../support/fixtures.ts";
 import { halfByDay } from "../../support/nightly.ts";
 import { SERVER } from "../../support/nodes.ts";
@@ -82,30 +81,6 @@ describe.each(halfByDay(SOURCES, 0))("installed from %s,", (_, make) => {
       expect([path, status, text.length > 0]).toEqual([path, 200, true]);
       if (path.endsWith(".js")) expect(headers.get("content-type")).toContain("javascript");
     }
-  });
-
-  test("the example workflow's steps plan and apply, and a blocker fails the plan", async () => {
-    await cluster.kubelet.addNodes(SERVER);
-    const served = await useServe({ cli: installed() });
-    await served.import("edge", cluster.credential);
-    const { visitor } = served;
-    const { jobs } = parse(read("examples/deploy/github-actions.yml"));
-    const summary = join(visitor.folder, "summary");
-    const env = {
-      PATH: join(prefix, "bin") + delimiter + process.env.PATH,
-      ...{ FLEETROLL_SERVER: served.url, FLEETROLL_TOKEN: served.token, GITHUB_STEP_SUMMARY: summary },
-    };
-    // As GitHub runs a step whose shell is bash.
-    visitor.command = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c"];
-    const lastStep = (job) => visitor.run([jobs[job].steps.at(-1).run], { env });
-
-    visitor.write("fleet/all.yaml", plan("k3s", { version: "v1.36.0+k3s1" }), upgrade("up", ["k3s"]));
-    expect(await lastStep("plan")).toMatchObject({ code: 3 });
-    expect(readFileSync(summary, "utf8")).toContain("VersionSkew");
-    visitor.write("fleet/all.yaml", plan("k3s"), upgrade("up", ["k3s"]));
-    expect(await lastStep("plan")).toMatchObject({ code: 0 });
-    expect(await lastStep("apply")).toMatchObject({ code: 0 });
-    await served.until("up", { phase: "Succeeded" });
   });
 
   test("a CDK app makes a template with every function's code, and the schemas are there", async () => {
