@@ -24,7 +24,7 @@ const SLOW = [
   "test/{web,e2e/{agent,examples,faults},shared/{os,distributions/scripts},cli/{remote,commands}}/**/*.test.ts",
   "test/cli/{usage,kubeconfig/saved-login,watch/frozen-server}.test.ts",
   "test/runtime/embedded/serve/{commands,dead-letters,http,process}.test.ts",
-  "test/{cdk/package,shared/adapters/sqlite/processes}.test.ts",
+  "test/{cdk/package,shared/adapters/sqlite/processes,shared/hooks/alertmanager}.test.ts",
   // They wait in real time, derive keys, read huge files, or search many seeds.
   "test/shared/kube/{connections,cache/stalled-watch}.test.ts",
   "test/{cli/backup/*,cli/input/limits,runtime/lambda/pace}.test.ts",

@@ -6,7 +6,7 @@ import { BAD_RELEASES, type BadRelease } from "./faults/bad-releases.ts";
 import type { Random } from "./random.ts";
 
 /** What every seed of a run is about: reverts and rollbacks, an Upgrade's `os`, or Calendars, holds and expedites. */
-export const THEMES = ["going-back", "os", "exceptions"] as const;
+export const THEMES = ["going-back", "os", "exceptions", "hooks"] as const;
 export type Theme = (typeof THEMES)[number];
 
 /**

@@ -3,6 +3,7 @@ import { minorOf } from "../../shared/model/release.ts";
 import { isoTime, SECOND } from "../../shared/time/clock.ts";
 import { SERVERS, WORKERS } from "../support/documents.ts";
 import { BUILDS, type Distribution, TARGET_MINOR } from "./generate-fleet.ts";
+import { randomHooks } from "./hooks.ts";
 import type { Random } from "./random.ts";
 import { START, type World } from "./world.ts";
 
@@ -120,6 +121,7 @@ function randomUpgrade(world: World, name: string, what: object, strategy: objec
     freezes: random.maybe(0.1, [randomFreeze(random, START)]),
     stages: random.maybe(profile.hasCanary ? 1 : 0.7, randomStages(world)),
     checks: random.maybe(0.12, [{ name: "shop", http: { url: "https://shop.sandbox.invalid/ok" }, timeout: "40s" }]),
+    ...(world.hasHooks && { hooks: randomHooks(world) }),
     notify: random.maybe(0.15, [
       { webhook: "https://hooks.sandbox.invalid/upgrades", events: ["Started", "Failed", "Succeeded"] },
     ]),

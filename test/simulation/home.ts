@@ -8,6 +8,7 @@ import { createTable, type Table } from "../../shared/state/table.ts";
 import { faultyClient, type Sender } from "./faults/faulty-client.ts";
 import { faultyState } from "./faults/faulty-state.ts";
 import { sabotageReads, sabotageStore } from "./faults/sabotage.ts";
+import { HookServers } from "./hooks.ts";
 import { type MemoryQueue, memoryQueue } from "./memory-queue.ts";
 import { memoryStore } from "./memory-store.ts";
 import { Worker } from "./worker.ts";
@@ -28,6 +29,7 @@ export class Home {
   readonly name: string;
   readonly store: Store;
   readonly queue: MemoryQueue;
+  readonly hookServers: HookServers;
   /** How many messages its handlers have taken. */
   handled = 0;
   /** Called when a message is visible. */
@@ -40,6 +42,7 @@ export class Home {
   constructor(world: World, name: string) {
     this.world = world;
     this.name = name;
+    this.hookServers = new HookServers(world, name);
     this.queue = memoryQueue(world.timeline, () => this.setAlarm());
     this.store = memoryStore((item, json) => {
       world.sawReasonsIn(json);
@@ -78,9 +81,10 @@ export class Home {
     });
     const web: Web = {
       readChannel: (url) => worker.call(async () => world.fleet.readChannel(url)),
-      request: (_url, { method }) =>
+      request: (url, request) =>
+        this.hookServers.request(worker, url, request) ??
         worker.call(async () => {
-          const fails = method === "POST" ? worker.occurs("webhookFails") : world.checkFails;
+          const fails = request.method === "POST" ? worker.occurs("webhookFails") : world.checkFails;
           return { status: fails ? 503 : 200, headers: {}, body: "" };
         }),
     };

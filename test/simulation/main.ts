@@ -5,7 +5,7 @@ import { reportOf, runSeeds, type Summary, sumOf, verdictOf } from "./report.ts"
 import { simulate } from "./simulate.ts";
 
 const USAGE =
-  "Usage: npm run simulate -- --seeds N [--from S] [--jobs N], or --seed S. Both take [--skew MS] [--agents] [--theme going-back|os|exceptions]";
+  "Usage: npm run simulate -- --seeds N [--from S] [--jobs N], or --seed S. Both take [--skew MS] [--agents] [--theme going-back|os|exceptions|hooks]";
 const LEAST = { seed: 0, seeds: 1, from: 0, jobs: 1, skew: 0 };
 
 function readFlags(): Partial<typeof LEAST> & { agents?: boolean; theme?: Theme } {

@@ -6,6 +6,7 @@ import { CLUSTER_FAULTS } from "./faults/cluster-faults.ts";
 import { EXCEPTIONS } from "./faults/exceptions.ts";
 import { GOING_BACK_FAULTS } from "./faults/going-back.ts";
 import { USER_FAULTS } from "./faults/user-faults.ts";
+import { HOOK_FAULTS } from "./hooks.ts";
 import { TIMED_FAULTS } from "./scenario.ts";
 import { type Options, type Result, simulate } from "./simulate.ts";
 
@@ -104,7 +105,8 @@ function reachOf(title: string, names: readonly string[], counts: Counts): strin
 
 export function reportOf({ totals, faults, reasons, failed }: Summary, { agents, theme }: Options = {}): string {
   const { seeds, steps, upgrades, reverts, rollbacks, patches, reboots, cpuMs } = totals;
-  const ofTheme = { "going-back": GOING_BACK_FAULTS, exceptions: Object.keys(EXCEPTIONS) }[theme] ?? [];
+  const ofTheme =
+    { "going-back": GOING_BACK_FAULTS, exceptions: Object.keys(EXCEPTIONS), hooks: HOOK_FAULTS }[theme] ?? [];
   const possible = [...FAULTS, ...(agents ? AGENT_FAULTS : []), ...ofTheme];
   return [
     ...reachOf("Fault", possible, faults),

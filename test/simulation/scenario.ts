@@ -9,6 +9,7 @@ import { orderRollback, pickRelease } from "./faults/going-back.ts";
 import { applyCommand, importCommand, injectUserFault, USER_FAULTS } from "./faults/user-faults.ts";
 import { generateUpgrades, type Inputs } from "./generate-upgrades.ts";
 import { Home } from "./home.ts";
+import { scheduleHookFaults } from "./hooks.ts";
 import { runEmbedded, runOnLambda } from "./runtimes.ts";
 import { User } from "./user.ts";
 import type { World } from "./world.ts";
@@ -94,7 +95,8 @@ export async function checkStatus(user: User, inputs: Inputs): Promise<void> {
     if (world.faultsStoppedAt !== undefined) continue;
     const mayRollBack = world.profile.theme === "going-back" && !status.rollback;
     if (mayRollBack && world.random.chance(status.ended ? 0.7 : 0.15)) orderRollback(world, user, inputs);
-    else if (status.counts.Failed && world.random.chance(0.5)) void user.run({ kind: "retry", upgrade: metadata.name });
+    else if ((status.counts.Failed || status.reason === "HookFailed") && world.random.chance(0.5))
+      void user.run({ kind: "retry", upgrade: metadata.name });
     if (status.reason === "NothingVerified" && world.random.chance(0.3)) {
       void user.run({ kind: "skip", upgrade: metadata.name, stage: "canary" });
     }
@@ -185,6 +187,7 @@ export function scheduleScenario(world: World, faultsMs: number): { users: User[
     for (const name of someOf(random, [...Object.keys(EXCEPTIONS), ...common], random.between(1, 4)))
       injectSometime(world, faultsMs, () => injectUserFault(world, inputs, name, perform, EXCEPTIONS));
   }
+  if (world.hasHooks && !profile.harmlessOnly) scheduleHookFaults(world);
   if (profile.theme === "going-back") scheduleGoingBack(world, users, inputs);
   for (const user of users) {
     injectSometime(world, faultsMs, () => void checkStatus(user, inputs));

@@ -6,6 +6,7 @@ import type { UserCommand } from "./checker/contract.ts";
 import type { Sabotage } from "./faults/sabotage.ts";
 import { applyCommand } from "./faults/user-faults.ts";
 import { type Guard, upgrades } from "./guards.ts";
+import { HOOKS } from "./hooks.ts";
 import type { Controls } from "./scripted.ts";
 
 // The safeguards of reverts, rollbacks, OS patches, Calendars, holds and expedites. Few seeds would need them, so each comes with a script.
@@ -51,6 +52,7 @@ function calendar(freeze: object = {}): UserCommand {
 }
 
 const EXPEDITE: UserCommand = { kind: "expedite", upgrade: "up", cluster: "c1" };
+const WITH_HOOKS = recipe({}, { hooks: HOOKS, strategy: { retries: 0 } });
 const WITHOUT_CALENDARS: Sabotage = { onRead: (record) => record.resource?.kind !== "Calendar" };
 
 function rollBack(scope: object = {}, ...applied: object[]): ScriptedGuard["script"] {
@@ -262,5 +264,56 @@ export const SCRIPTED_GUARDS: ScriptedGuard[] = [
     },
     sabotage: upgrades((spec) => delete spec.freezes),
     harm: /install its updates in a freeze/,
+  },
+  {
+    promise: "Evidence",
+    name: "waiting for the hooks before a cluster",
+    script: release(undefined, WITH_HOOKS),
+    sabotage: { onRead: (record) => record.maintenance?.passed.push("prepare") },
+    harm: /started before the hook prepare/,
+  },
+  {
+    promise: "Evidence",
+    name: "waiting for the hooks after a cluster",
+    script: release(undefined, WITH_HOOKS),
+    sabotage: { onWrite: (record) => void delete record.afterHooks },
+    harm: /has succeeded, though the hook smoke/,
+  },
+  {
+    promise: "Once",
+    name: "a hook's stable id",
+    script(t) {
+      t.world.hookFaultRate = 1;
+      t.world.timeline.after(MINUTE / 3, () => Object.assign(t.world, { hookFaultRate: 0 }));
+      return release(undefined, WITH_HOOKS)(t);
+    },
+    sabotage: {
+      request: (request) => ({
+        ...request,
+        body: request.body?.replace(/(?<="data":\{"id":")/, request.headers["webhook-timestamp"]),
+      }),
+    },
+    harm: /repeated with another id/,
+  },
+  {
+    promise: "Once",
+    name: "remembering that a hook's Job has passed",
+    script: given([], [], WITH_HOOKS),
+    sabotage: { onWrite: (record) => void record.maintenance?.passed.splice(1) },
+    harm: /prepare of c1 got a second Job/,
+  },
+  {
+    promise: "NeverSilent",
+    name: "telling the hooks of a failure",
+    script: release({ exitCode: 1 }, WITH_HOOKS),
+    sabotage: upgrades((spec) => spec.hooks.splice(3, 1)),
+    harm: /end of c1 was never told/,
+  },
+  {
+    promise: "NeverSilent",
+    name: "ending a silence",
+    script: release(undefined, WITH_HOOKS),
+    sabotage: { request: (request) => (request.method === "DELETE" ? { ...request, method: "GET" } : request) },
+    harm: /left with 1 silence/,
   },
 ];

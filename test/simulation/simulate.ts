@@ -74,6 +74,7 @@ export async function finalStateOf(home: Home, messages: number): Promise<FinalS
     api: apiFor(home.faultFreeContext(), "checker"),
     // Five faults in a row turn a good message into a dead letter. The sweep makes up for that one.
     deadLetters: dead.filter(({ sentAt }) => sentAt > (home.world.faultsStoppedAt ?? 0)).length,
+    silences: home.hookServers.silences(),
     faultless: !home.world.agents && Object.keys(home.world.faults.injected).every((name) => HARMLESS.includes(name)),
     idlePeriod: { ms: IDLE_MS, messages },
   };

@@ -44,6 +44,12 @@ describe("the simulation", () => {
     expect(Object.keys(reasons)).toEqual(expect.arrayContaining(["Held", "Frozen"]));
   });
 
+  it("keeps every promise, and the rules of hooks", async () => {
+    const { faults, reasons } = await run(firstSeeds(NIGHTLY ? 150 : 10), { theme: "hooks" });
+    expect(Object.keys(faults)).toEqual(expect.arrayContaining(["hookRefused", "hookAnswerLost", "crashAfterHook"]));
+    expect(Object.keys(reasons)).toEqual(expect.arrayContaining(["HookRunning", "HookFailed"]));
+  });
+
   it("keeps every promise in the seeds that once failed", () =>
     run([102_424, 107_776, 208_103, 209_981, 503_512, 503_639]));
 

@@ -53,11 +53,16 @@ export class World {
   agents: Agents | undefined;
   faultsStoppedAt: number | undefined;
   checkFails = false;
+  /** Its Upgrades have hooks. Other themes have them in some seeds, chosen so as to leave the rest as they were. */
+  readonly hasHooks: boolean;
+  /** The probability of each fault at a hook's request. */
+  hookFaultRate = 0;
   /** When a handler last recorded an event. */
   lastEventAt = START;
 
   constructor(seed: number, { clockSkewMs, trace, sabotage = {}, theme, generate = generateFleet }: WorldOptions) {
     this.sabotage = sabotage;
+    this.hasHooks = seed % { hooks: 1, exceptions: 2, "going-back": 4 }[theme] === 0;
     this.random = new Random(seed);
     this.scheduler = new Scheduler(this.random, START);
     this.timeline = this.scheduler.timeline;

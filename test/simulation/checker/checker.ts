@@ -7,6 +7,7 @@ import { doneThoughLost, EVIDENCE } from "./evidence.ts";
 import { checkFinalState, strandedNodes } from "./final-state.ts";
 import { GOING_BACK, isArmedFirst, misjudgedRevert, releaseStaysStopped, revertedStaysReverted } from "./going-back.ts";
 import { doneThoughHarmed, failedForNothing, forgetRecovered, healthyOn, isChore, UNHARMED } from "./health.ts";
+import { checkDelivery, doneWithoutHooks, hooksComeFirst, repeatedHookJob, unendedHooks } from "./hooks.ts";
 import { CORDONS, ONCE, QUORUM, SKEW, VERIFIED } from "./node-rules.ts";
 import { asTag, finishedLabel, isRollback, layerOf, recipePart, stepMark, unsupported } from "./notation.ts";
 import { rebootsOnlyWhenDue } from "./os-patches.ts";
@@ -67,7 +68,7 @@ export function createChecker({ clock, clusters, clockSkewMs, flapping }: Checke
     found.push(...[misjudgedRevert(stored, tracked, now) ?? []].flat());
     for (const [promise, message] of [
       ["Unharmed", doneThoughHarmed(stored, tracked, commands, now) ?? failedForNothing(stored, tracked)],
-      ["Evidence", doneThoughLost(stored, tracked, commands)],
+      ["Evidence", doneThoughLost(stored, tracked, commands) ?? doneWithoutHooks(stored, tracked, commands)],
     ] as const) {
       if (message) found.push({ promise, message });
     }
@@ -82,6 +83,11 @@ export function createChecker({ clock, clusters, clockSkewMs, flapping }: Checke
     commandBegins: (pipeline, command) => commandsOf(pipeline).begin(command),
     channelMoved: (url, version) => channels.write(url, version)("acknowledged"),
     jobNoted: (name) => void notedJobs.add(name),
+    hookCalled(delivery) {
+      const tracked = fleet.find(({ name }) => name === delivery.data.cluster) ?? unsupported("a hook of no cluster");
+      found.push(...checkDelivery(delivery, tracked, commandsOf(delivery.pipeline), clock.now()));
+      tracked.hookDeliveries.push(delivery);
+    },
     watchLags(cluster) {
       for (const tracked of fleet) if (tracked.name === cluster) tracked.staleMs = CACHE_MS;
     },
@@ -96,7 +102,10 @@ export function createChecker({ clock, clusters, clockSkewMs, flapping }: Checke
       const target = targetOf(sent, tracked);
       const before = target === undefined ? undefined : tracked.nodes(now).find(({ name }) => name === target);
       return (outcome) => {
+        const ofHook = sent.action.kind === "createJob" && target === undefined;
+        tracked.hookJobRefused ||= ofHook && outcome?.result === "refused";
         if (outcome?.result !== "done") return;
+        if (ofHook) found.push(...repeatedHookJob(sent, tracked, commandsOf(sent.pipeline)));
         if (sent.action.kind === "putLease") tracked.leaseHolder = sent.pipeline;
         const commands = commandsOf(sent.pipeline);
         const stops = stopsAtSending.get(sent.action) ?? [];
@@ -120,6 +129,7 @@ export function createChecker({ clock, clusters, clockSkewMs, flapping }: Checke
           now,
         };
         violations.push(...(await checkFinalState(finalState, context)), ...(await strandedNodes(finalState, context)));
+        violations.push(...(await unendedHooks(finalState, context)));
       }
       return violations;
     },
@@ -135,7 +145,7 @@ const RULES: [PromiseName, Rule[]][] = [
   ["Cordons", CORDONS],
   ["Calendar", [...CALENDAR, releaseStaysStopped]],
   ["Unharmed", [...UNHARMED, isArmedFirst]],
-  ["Evidence", EVIDENCE],
+  ["Evidence", [...EVIDENCE, hooksComeFirst]],
 ];
 
 type ActionContext = Pick<

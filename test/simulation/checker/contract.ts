@@ -10,7 +10,8 @@ import type { Action, Api, Clock, Event, Outcome, Resource, SandboxCluster } fro
 //   Upgrade  clusters, plans, kubernetes (all three distributions; a version or a channel's URL, via, snapshot, revert,
 //            jobTimeout), os, poll,
 //            minReleaseAge, excludeVersions, schedule, windows (HH:MM), freezes, override, strategy, stages, ignore and
-//            notify. Checks too, if they pass once the faults have stopped. No strategy.health.ignore.
+//            notify. Hooks and checks too, if they pass once the faults have stopped.
+//            No strategy.health.ignore.
 //   Cluster  labels, timeZone, windows, freezes and paused.
 //   Calendar clusters, windows and freezes.
 //   Versions are vX.Y.Z, with +k3sN or +rke2rN or bare; a Plan that is no Kubernetes upgrade may have any.
@@ -87,12 +88,23 @@ export interface StoredEvent extends Pick<SentAction, "pipeline" | "handledSince
   event: Event;
 }
 
+/** A call of an `http` hook. */
+export interface HookDelivery extends Pick<SentAction, "pipeline" | "handledSince"> {
+  at: number;
+  accepted: boolean;
+  /** The worker was told that it was accepted. */
+  answered: boolean;
+  data: { id: string; hook: string; maintenance: string; upgrade: string; cluster: string; outcome?: string };
+}
+
 /** One home, after the faults have stopped and it has had time to do all it can. */
 export interface FinalState {
   pipeline: string;
   /** Called with no faults, and without the clock moving. */
   api: Pick<Api, "status" | "explain" | "listUpgrades" | "listNodes">;
   deadLetters: number;
+  /** Those that are active in its Alertmanager. */
+  silences: { upgrade: string; cluster: string }[];
   /** The release is good, and no fault occurred that could fail or block it. */
   faultless: boolean;
   /** How many messages its handlers took in the final period, in which nothing happened in any cluster. */
@@ -118,6 +130,7 @@ export interface Checker {
   /** A home has recorded that this Job exists. */
   jobNoted(name: string): void;
   eventStored(eventStored: StoredEvent): void;
+  hookCalled(delivery: HookDelivery): void;
   /** Call this after changing a cluster in a way that its history may not show. */
   resample(): void;
   /** The violations since the last call. Nearly free when no cluster's history has grown. */

@@ -1,6 +1,7 @@
 import { type Calendars, isFrozen, isOutsideWindow } from "./calendar.ts";
 import { type CommandLog, stageOf, stagesOf, type VersionedValues } from "./commands.ts";
 import { namesShortWorkload } from "./health.ts";
+import { hasHookTrouble } from "./hooks.ts";
 import { asTag, millis, minorOf, runsApiServer, selects } from "./notation.ts";
 import type { ClusterStatus, Explained, NodeStatus, NodeView, Plan, Reason, Status, UpgradeSpec } from "./product.d.ts";
 import { DECISION_MS, DRAIN_PAUSE_MS, IN_FLIGHT_MS, RECHECK_MS } from "./tolerances.ts";
@@ -165,6 +166,8 @@ const REASON_TESTS: Partial<Record<Reason, ReasonTest>> = {
   Queued: behindOthers,
   WaitingForPlan: behindOthers,
   JobRunning: (report) => transient(report) || liveJob(report),
+  HookRunning: (report) => transient(report) || liveJob(report),
+  HookFailed: inCluster((_, tracked) => hasHookTrouble(tracked)),
   WaitingForJob: liveJob,
   JobLost: (report) => liveJob(report) || namedPodLingers(report),
   Draining: (report) =>

@@ -1,4 +1,4 @@
-import type { Violation } from "./contract.ts";
+import type { HookDelivery, Violation } from "./contract.ts";
 import { compareVersions, isRollback, type Layer, type Mark, SECOND, variableOf } from "./notation.ts";
 import type { HistoryEntry, NodeView, Replicas, SandboxCluster } from "./product.d.ts";
 
@@ -181,6 +181,10 @@ export class TrackedCluster {
   readonly runEnds: number[] = [];
   /** The pipelines whose agent here is away. */
   readonly awayFrom = new Set<string>();
+  readonly hookDeliveries: HookDelivery[] = [];
+  /** By pipeline, maintenance and hook, the name of its latest Job. */
+  readonly hookJobs = new Map<string, string>();
+  hookJobRefused = false;
   leaseHolder: string | undefined;
   lastAwayAt = -Infinity;
   /** How old a view of its nodes may have been. */
@@ -262,7 +266,7 @@ export class TrackedCluster {
 
   #take(entry: HistoryEntry): void {
     const state = this.states.get(entry.node);
-    if (entry.type === "podStarted") this.#podStarted(entry);
+    if (entry.type === "podStarted" && entry.step !== "hook") this.#podStarted(entry);
     if (entry.type === "podEnded") this.running.delete(entry.pod);
     if (!state) return;
     const nodeRun = "job" in entry && state.nodeRun?.upgradeJobs.includes(entry.job) ? state.nodeRun : undefined;

@@ -1,5 +1,6 @@
 import type { SandboxCluster } from "../../../sandbox/cluster.ts";
 import type { Counters, Item, Store, Write } from "../../../shared/adapters/store.ts";
+import type { WebRequest } from "../../../shared/http/request.ts";
 import type { Action } from "../../../shared/model/actions.ts";
 import type { ClusterClient } from "../../../shared/model/cluster-client.ts";
 import type { Answer, NodeView, Read, ReadKind } from "../../../shared/model/observations.ts";
@@ -15,6 +16,8 @@ export interface Sabotage {
   answers?: { [K in ReadKind]?: (answer: Answer<K>, read: Read<K>, cluster: SandboxCluster) => Answer<K> };
   /** Replaces an action on its way to a cluster. */
   action?(action: Action): Action;
+  /** Replaces a request of a hook. */
+  request?(request: WebRequest): WebRequest;
   /** Edits a copy of each record that the store returns to a process of that role. Returning false hides it. */
   onRead?(record: Record<string, unknown>, role: string): unknown;
   /** Edits a copy of each record that is written. */
