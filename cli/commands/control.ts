@@ -1,8 +1,12 @@
+import type { Home } from "../../runtime/embedded/home/home.ts";
 import { tryLock } from "../../runtime/embedded/home/lock.ts";
 import { UserError } from "../../shared/errors.ts";
 import type { Api, Input } from "../../shared/model/api/operations.ts";
 import type { Receipt } from "../../shared/model/api/replies.ts";
 import type { Message } from "../../shared/model/messages.ts";
+import { keys } from "../../shared/state/keys.ts";
+import { UPGRADE } from "../../shared/state/record-types.ts";
+import { createTable } from "../../shared/state/table.ts";
 import { MINUTE } from "../../shared/time/clock.ts";
 import { parseTarget } from "../arguments.ts";
 import { printResult, say, warn } from "../output/print.ts";
@@ -11,6 +15,12 @@ import { startLocalRunner } from "../watch/local-runner.ts";
 import { RolloutWatcher } from "../watch/watcher.ts";
 
 const MAX_FINISH_MS = MINUTE;
+
+/** Such a hook may be waiting to hear of a cluster's end, though no node is in progress. */
+async function hasAfterHook({ store }: Home, name: string): Promise<boolean> {
+  const upgrade = await createTable(store).get(UPGRADE, keys.upgrade(name));
+  return upgrade?.resource.spec.hooks?.some(({ when, http }) => http && when === "afterCluster") ?? false;
+}
 
 /**
  * For commands that stop Upgrades from starting nodes. If no process is working on the home, this one finishes or
@@ -25,9 +35,12 @@ export async function finishNodesInProgress(
   const { api, home } = session;
   if (!home || !isIdle(session)) return;
   const statuses = await Promise.all(upgrades.map((upgrade) => api.status({ upgrade, summary: true })));
-  const lock = statuses.some(({ inProgress }) => inProgress > 0) ? tryLock(home.path, command) : undefined;
+  const busy = statuses.some(({ inProgress }) => inProgress > 0);
+  const ended = statuses.filter((status) => status.ended);
+  const tells = (await Promise.all(ended.map(({ upgrade }) => hasAfterHook(home, upgrade)))).includes(true);
+  const lock = busy || tells ? tryLock(home.path, command) : undefined;
   if (!lock) return;
-  say("Nothing else is working on this home, so this command handles the nodes in progress.");
+  if (busy) say("Nothing else is working on this home, so this command handles the nodes in progress.");
   // Channels are not resolved here, since a new version would start a rollout.
   const wants = (message: Message): boolean =>
     "upgrade" in message &&

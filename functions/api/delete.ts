@@ -132,7 +132,9 @@ async function deleteSecret(context: DeleteContext, transaction: Transaction, gi
   const consequence = "has a Plan that uses it, and reads it from each cluster from now on.";
   const warnings = [
     ...(await updateDependents(context, transaction, readers, without, consequence)),
-    ...users.map(({ resource }) => `Upgrade ${resource.metadata.name} has a check or a notification that needs it.`),
+    ...users.map(
+      ({ resource }) => `Upgrade ${resource.metadata.name} has a check, a hook or a notification that needs it.`,
+    ),
     ...kept,
   ];
   return { subject: `Secret ${secret.namespace}/${name}`, deleted: [], warnings };

@@ -31,7 +31,8 @@ const INTRODUCTIONS: Record<string, string[]> = {
     duration is written like \`90s\` or \`1h30m\`, with no unit above \`h\`.`,
   ],
   Secret: [
-    `A Secret holds values for [a Plan](running-plans.md#secrets), [a check](../guides/add-checks.md#log-in) or
+    `A Secret holds values for [a Plan](running-plans.md#secrets), [a check](../guides/add-checks.md#log-in),
+    [a hook](hooks.md) or
     [a notification](../guides/send-notifications.md). It is stored encrypted. \`metadata.namespace\` defaults to
     \`system-upgrade\`.`,
     "Output shows each value as `(hidden)`. A Secret with that in `data` is refused, so it cannot replace the real one.",

@@ -40,7 +40,7 @@ export const REASON_HELP: Record<Reason, { meaning: string; remedy: string }> = 
     remedy: "Wait a moment.",
   },
   HookRunning: {
-    meaning: "A hook runs before the cluster's first node, or after its last.",
+    meaning: "A [hook](hooks.md) runs before the cluster's first node, or after its last.",
     remedy: "Wait. It fails after its `timeout`.",
   },
   JobRunning: { meaning: "A step's Job is running.", remedy: "Wait. `kubectl logs` on the Job shows how far it is." },
@@ -369,7 +369,7 @@ export const REASON_HELP: Record<Reason, { meaning: string; remedy: string }> = 
   },
   HookFailed: {
     meaning:
-      "A hook has not passed. The cluster is Blocked while it is tried again. After its `timeout`, a `beforeCluster` hook keeps the cluster Blocked, and an `afterCluster` hook fails it.",
+      "A [hook](hooks.md) has not passed. The cluster is Blocked while it is tried again. After its `timeout`, a `beforeCluster` hook keeps the cluster Blocked, and an `afterCluster` hook fails it.",
     remedy: "Fix what the message names, and retry the cluster. Or skip it.",
   },
   UnsupportedDistribution: {

@@ -15,7 +15,7 @@ export interface SecretSource extends SealedStore {
   owner: string | undefined;
 }
 
-/** The Secret that a check or a notification names. Its values lose the line breaks that `echo` and editors add. */
+/** The Secret that a check, a hook or a notification names. Its values lose the line breaks that editors add. */
 export async function readStoredSecret(
   { table, vault, owner }: SecretSource,
   name: string,

@@ -30,6 +30,7 @@ import type { Selector } from "../../../shared/model/selector.ts";
 import { plansOf, privateSecrets, type Upgrade } from "../../../shared/model/upgrade.ts";
 import { compareToTarget } from "../../../shared/model/version.ts";
 import { notifierOf } from "../../../shared/notifiers/notifiers.ts";
+import { webhookNotifier } from "../../../shared/notifiers/webhook.ts";
 import { storedCalendars } from "../../../shared/state/calendars.ts";
 import { selectableClusters } from "../../../shared/state/clusters.ts";
 import { ranges } from "../../../shared/state/keys.ts";
@@ -287,7 +288,7 @@ export async function notesAfterApply(context: ApiContext, bundle: Bundle, touch
   return remarks;
 }
 
-/** Checks the Secrets of notification targets, where the Secret or its Upgrade is in this apply. */
+/** Checks the Secrets of notification targets and hooks, where the Secret or its Upgrade is in this apply. */
 export async function notifierWarnings(context: ApiContext, { resources, run }: Input<"apply">): Promise<string[]> {
   const secrets = resources.filter((resource) => resource.kind === "Secret");
   const given = resources.filter((resource) => resource.kind === "Upgrade");
@@ -295,9 +296,12 @@ export async function notifierWarnings(context: ApiContext, { resources, run }: 
     secrets.length > 0 && !run ? (await appliedUpgrades(context.table)).map(({ resource }) => resource) : [];
   const warnings = new Set<string>();
   for (const upgrade of [...given, ...stored]) {
-    for (const target of upgrade.spec.notify ?? []) {
-      const { checkSecret } = notifierOf(target);
-      const name = target.secret;
+    const { notify = [], hooks = [] } = upgrade.spec;
+    const senders = [
+      ...notify.map((target) => ({ ...notifierOf(target), name: target.secret })),
+      ...hooks.flatMap(({ http, secret }) => (http ? { ...webhookNotifier, name: secret } : [])),
+    ];
+    for (const { checkSecret, name } of senders) {
       const secret = secrets.find(({ metadata }) => metadata.name === name);
       if (!checkSecret || name === undefined || !(secret || given.includes(upgrade))) continue;
       const values = secret

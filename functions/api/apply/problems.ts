@@ -78,7 +78,7 @@ async function invalidChecks(upgrade: Upgrade): Promise<ResourceProblem[]> {
   );
 }
 
-/** A Plan's Secrets are copied into every cluster, so a check or a notification must not share one. */
+/** A Plan's Secrets are copied into every cluster, so a check, a hook or a notification must not share one. */
 function exposedSecrets(bundle: Bundle, upgrades: Upgrade[], plans: Plan[]): ResourceProblem[] {
   const remedy = "a Plan's Secrets are copied into the clusters, so give each a Secret of its own";
   return upgrades.flatMap((upgrade) =>
@@ -88,7 +88,7 @@ function exposedSecrets(bundle: Bundle, upgrades: Upgrade[], plans: Plan[]): Res
         if (bundle.upgrades.includes(upgrade)) {
           return problem(upgrade, path, `uses the Secret ${name}, which Plan ${plan.metadata.name} mounts; ${remedy}`);
         }
-        const message = `mounts the Secret ${name}, which a check or notification of Upgrade ${upgrade.metadata.name} uses; ${remedy}`;
+        const message = `mounts the Secret ${name}, which a check, hook or notification of Upgrade ${upgrade.metadata.name} uses; ${remedy}`;
         return bundle.plans.includes(plan) ? problem(plan, ["spec", "secrets"], message) : [];
       }),
     ),

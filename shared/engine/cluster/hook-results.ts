@@ -105,7 +105,8 @@ function applyToEnd(
   const receiver = end?.untold.find(({ name }) => name === hook.name);
   if (!end || !receiver) return { maintenance };
   const problem = "problem" in answer ? answer.problem : undefined;
-  const patienceMs = isEndAwaited(context) ? Math.min(hookTimeoutMs(hook), TELL_END_MS) : TELL_END_MS;
+  const urgentMs = context.rollout.rollback ? 0 : Math.min(hookTimeoutMs(hook), TELL_END_MS);
+  const patienceMs = isEndAwaited(context) ? urgentMs : TELL_END_MS;
   const last = answer.result === "passed" || (problem !== undefined && now >= end.at + patienceMs);
   const answered = { ...receiver, answeredAt: now, problem: problem ?? receiver.problem };
   const untold = end.untold.flatMap((each) => (each !== receiver ? each : last ? [] : answered));

@@ -174,6 +174,7 @@ function scheduleSilences(
   silenced: boolean,
   calls: Calls,
 ): SilenceRecord[] {
+  const { upgrade, cluster } = context.clusterRollout;
   const wanted = silenced ? hooksAt(context, undefined) : [];
   const added = wanted.filter((hook) => !maintenance.silences.some((each) => sameData(each.hook, hook)));
   return [...maintenance.silences, ...added.map((hook): SilenceRecord => ({ hook }))].flatMap((silence) => {
@@ -181,8 +182,14 @@ function scheduleSilences(
     const ending = !wanted.some((each) => sameData(each, hook));
     const lastsMs = hookTimeoutMs(hook);
     if (ending && context.now >= renewedAt + HOOK_CALL.lostMs + lastsMs) return [];
+    // Nothing waits for an Alertmanager that is down. The next maintenance takes the silence over, or it lapses.
+    if (maintenance.end && silence.ending && problem !== undefined && isEndAwaited(context)) return [];
     const waitMs = Math.min(lastsMs / RENEWALS_PER_TIMEOUT, problem === undefined ? Infinity : MINUTE);
-    const call = { purpose: ending ? "end-silence" : "silence", hook, id: callId(maintenance, hook, hook) } as const;
+    const call = {
+      purpose: ending ? "end-silence" : "silence",
+      hook,
+      id: digestOf([upgrade, cluster, hook], 32),
+    } as const;
     const turned = ending !== (silence.ending ?? false);
     const next = calls.schedule(silence, call, (answeredAt) => answeredAt + (turned ? 0 : Math.ceil(waitMs)));
     if (next === silence) return silence;

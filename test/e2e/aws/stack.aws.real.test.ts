@@ -61,6 +61,7 @@ function documents(channel, webhook) {
     plan("workers", { channel, nodeSelector: WORKERS, concurrency: 2, drain: {}, secrets }, own),
     upgrade("k3s", ["servers", "workers"], {
       stages: [{ name: "all", approval: true }],
+      hooks: [{ name: "end", when: "afterCluster", http: { url: `${webhook}?token=${PASSWORD}` }, secret: "hook" }],
       notify: [{ webhook, secret: "hook", events: ["ApprovalNeeded", "Succeeded"] }],
     }),
   ];
@@ -151,6 +152,7 @@ it("upgrades a cluster with workers that race, and messages that are duplicated 
   const copy = await cluster.api.get(pathOf("secrets", { namespace: "system-upgrade", name: "registry" }));
   expect(copy.data).toEqual({ password: btoa(PASSWORD) });
   await eventually(() => expect(notified).toContain("Succeeded"));
+  expect(notified).toContain("afterCluster");
 
   expect(steps.dropped.length).toBeGreaterThan(lostInARow);
 

@@ -8,7 +8,7 @@ import { lacksAlertmanager, useAlertmanager } from "../../support/alertmanager.t
 import { NO_RETRIES, plan, secret, upgrade } from "../../support/documents.ts";
 import { eventually, pathOf, useCli, useSharedControlPlane } from "../../support/fixtures.ts";
 import { SERVER } from "../../support/nodes.ts";
-import { expectFinished, flagsFor } from "../../support/run.ts";
+import { expectFinished, flagsFor, statusOf } from "../../support/run.ts";
 import { useServe } from "../../support/serve.ts";
 
 const cluster = await useSharedControlPlane();
@@ -65,6 +65,31 @@ it.skipIf(lacksAlertmanager())("runs each hook once through kill -9, and its sil
   expect(await alertmanager.active()).toEqual([]);
   const pod = { serviceAccountName: "fleetroll-hook", automountServiceAccountToken: false };
   expect(await hookJobs()).toMatchObject([{ spec: { template: { spec: pod } }, status: { succeeded: 1 } }]);
+});
+
+it("tells the end from abort, on a home that nothing works on", async () => {
+  await cluster.kubelet.addNodes(SERVER);
+  const outcomes = [];
+  const host = await serve(async (request, response) => {
+    const { outcome } = JSON.parse(await text(request)).data;
+    if (outcome) outcomes.push(outcome);
+    response.writeHead(outcome ? 200 : 409).end();
+  });
+  const hooks = ["beforeCluster", "afterCluster"].map((when) => ({
+    name: when.toLowerCase(),
+    when,
+    http: { url: `http://${host}` },
+    timeout: "1s",
+  }));
+  const cli = useCli();
+  const run = cli.spawn(["run", ...flagsFor(cli, cluster, plan("k3s"), upgrade("up", ["k3s"], { hooks }))]);
+  await eventually(async () =>
+    expect(await statusOf(cli, "up")).toMatchObject({ inProgress: 0, reason: "HookFailed" }),
+  );
+  await run.kill();
+
+  expect(await cli.run(["abort", "up"])).toMatchObject({ code: 0 });
+  expect(outcomes).toEqual(["Aborted"]);
 });
 
 it("runs a Job through an agent with the least RBAC, and plan says where it cannot", async () => {

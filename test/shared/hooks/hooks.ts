@@ -8,10 +8,6 @@ export const END = { name: "end", when: "afterCluster", http: { url: "https://cm
 export const SMOKE = { name: "smoke", when: "afterCluster", job: { image: "example/smoke:1", command: ["./check"] } };
 export const QUIET = { name: "quiet", silence: { url: "https://alerts.test", matchers: ['cluster="$(CLUSTER)"'] } };
 
-export function secret(name: string, stringData: Record<string, string>): object {
-  return { apiVersion: "v1", kind: "Secret", metadata: { name }, stringData };
-}
-
 /** A sandbox fleet, with a receiver at cmdb.test and an Alertmanager at alerts.test. */
 export async function useHooks(...settings: Parameters<typeof useFleet>) {
   const t = await useFleet(settings[0], { workers: 1, jobMs: 20_000, ...settings[1] });

@@ -1,11 +1,11 @@
 import { createHmac } from "node:crypto";
 import { describe, expect, it } from "vitest";
 import { DAY, HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
-import { NEW } from "../../support/documents.ts";
+import { NEW, secret } from "../../support/documents.ts";
 import { server, worker } from "../../support/nodes.ts";
 import { CANARY, documents, FAILS, KILLS } from "../../support/sandbox-fleet.ts";
 import { expectUntouched, timesOf } from "../../support/sandbox-history.ts";
-import { BEGIN, END, QUIET, SMOKE, secret, UP, useHooks } from "./hooks.ts";
+import { BEGIN, END, QUIET, SMOKE, UP, useHooks } from "./hooks.ts";
 
 const EDGE = { ...UP, cluster: "edge" };
 

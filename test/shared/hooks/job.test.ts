@@ -2,9 +2,10 @@ import { describe, expect, it } from "vitest";
 import { jobManifestSchema } from "../../../shared/model/observations.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
 import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
+import { secret } from "../../support/documents.ts";
 import { documents } from "../../support/sandbox-fleet.ts";
 import { expectUntouched } from "../../support/sandbox-history.ts";
-import { BEGIN, END, QUIET, SMOKE, secret, UP, useHooks } from "./hooks.ts";
+import { BEGIN, END, QUIET, SMOKE, UP, useHooks } from "./hooks.ts";
 
 const PREPARE = { ...SMOKE, name: "prepare", when: "beforeCluster" };
 const retries = (amount: number) => ({ strategy: { retries: amount } });

@@ -1,7 +1,8 @@
 import { describe, expect, it } from "vitest";
 import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
+import { secret } from "../../support/documents.ts";
 import { timesOf } from "../../support/sandbox-history.ts";
-import { QUIET, secret, useHooks } from "./hooks.ts";
+import { QUIET, useHooks } from "./hooks.ts";
 
 const LONG_JOBS = { jobActiveDeadlineSecs: 7200 };
 
@@ -80,6 +81,19 @@ describe("a silence", () => {
     expect(t.alertmanager.active().map(({ matchers }) => matchers[0].name)).toEqual(["site"]);
   });
 
+  it("delays no new target while it cannot be ended, and is then taken over", async () => {
+    const t = await useHooks();
+    const hooks = [{ ...QUIET, timeout: "1h" }];
+    await t.apply(hooks);
+    await t.untilPodRuns("edge");
+    t.server.around = () => ({ problem: "alerts.test refused the connection" });
+    await t.apply(hooks, {}, { version: "v1.34.9+k3s1" });
+    await t.world.runUntil(() => timesOf(t.edge, "jobCreated").length === 2, MINUTE);
+    t.server.around = (_url, _request, answer) => answer();
+    await t.ended();
+    expect([t.alertmanager.silences.length, t.alertmanager.active()]).toEqual([1, []]);
+  });
+
   it("holds up no rollout while Alertmanager is down, says so, and is set once it is back", async () => {
     const t = await useHooks({ edge: {} }, { jobMs: 10 * MINUTE });
     t.server.around = () => ({ problem: "alerts.test refused the connection" });
@@ -87,7 +101,10 @@ describe("a silence", () => {
     await t.world.runFor(5 * MINUTE);
 
     const warning = expect.stringContaining("hook quiet could not silence the cluster's alerts: alerts.test refused");
-    expect(await t.clusterStatus("edge")).toMatchObject({ reason: "JobRunning", warnings: expect.arrayContaining([warning]) });
+    expect(await t.clusterStatus("edge")).toMatchObject({
+      reason: "JobRunning",
+      warnings: expect.arrayContaining([warning]),
+    });
     expect((await t.events("Warning")).map(({ message }) => message)).toEqual([warning]);
     t.server.around = (_url, _request, answer) => answer();
     await t.world.runFor(MINUTE);

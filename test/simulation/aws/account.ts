@@ -55,6 +55,7 @@ export class Account {
   readonly errors = new Map<string, number>();
   readonly metrics = new Map<string, number>();
   onEvent: ((event: Event) => void) | undefined;
+  onRequest: HandlerContext["web"]["request"] | undefined;
   readonly #scheduler: Scheduler;
   readonly #random: Random;
   readonly #orderKeys = new Map<string, string>();
@@ -164,7 +165,8 @@ export class Account {
     const queue = sqsQueue(process.client(sqs), { queues, deadLetterQueues: {} }, timing);
     return {
       ...createState(dynamoStore(process.client(this.dynamo), "table", timing), queue, clock),
-      ...{ web, holder: "model", queues: QUEUE_NAMES, sleep: timing.sleep },
+      web: { ...web, request: (url, request) => (this.onRequest ?? web.request)(url, request) },
+      ...{ holder: "model", queues: QUEUE_NAMES, sleep: timing.sleep },
       newId: () => (this.#ids++).toString(36).padStart(26, "0"),
       vault: kmsVault(process.client(KMS), "key", clock),
       clients: new ClusterClientPool((credential) => overNetwork(connect(credential), timing.sleep)),

@@ -41,12 +41,12 @@ export async function importFleet(account: Account, stages: StageSetup[], jobMs 
   return members;
 }
 
-export async function applyUpgrade(account: Account, name: string, setups: StageSetup[]): Promise<void> {
+export async function applyUpgrade(account: Account, name: string, setups: StageSetup[], spec = {}): Promise<void> {
   const stages = setups.map(({ size: _size, ...stage }) => ({
     ...stage,
     clusters: { matchLabels: { stage: stage.name } },
   }));
-  const resources = [plan("k3s"), upgrade(name, ["k3s"], { stages, ...NO_RETRIES })];
+  const resources = [plan("k3s"), upgrade(name, ["k3s"], { stages, ...NO_RETRIES, ...spec })];
   await (await account.connect("admin")).apply({ resources });
 }
 

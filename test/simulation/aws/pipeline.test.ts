@@ -8,8 +8,10 @@ import { keys, ranges } from "../../../shared/state/keys.ts";
 import { ROLLOUT } from "../../../shared/state/record-types.ts";
 import { createState } from "../../../shared/state/transaction.ts";
 import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
+import { AlertmanagerModel } from "../../support/alertmanager-model.ts";
 import { NEW } from "../../support/documents.ts";
 import { NIGHTLY } from "../../support/nightly.ts";
+import { HOOKS } from "../hooks.ts";
 import { Random } from "../random.ts";
 import { Account } from "./account.ts";
 import { serviceError } from "./expressions.ts";
@@ -47,6 +49,29 @@ describe("the benchmarks' scenarios", () => {
     expect(outcome.lambdaThrottles).toBeGreaterThan(0);
   });
 });
+
+test("each of 30 clusters at once gets every hook once, with no failed message", () =>
+  inAccount({}, async (account) => {
+    const alertmanager = new AlertmanagerModel(() => account.timeline.now());
+    const told = new Set<string>();
+    account.onRequest = async (url, request) => {
+      if (url.pathname.startsWith("/api/")) return alertmanager.request(url, request);
+      told.add(request.headers["webhook-id"]);
+      return { status: 204, headers: {}, body: "" };
+    };
+    const stages = [{ name: "all", size: 30, concurrency: 30 }];
+    const members = await importFleet(account, stages);
+    await applyUpgrade(account, "up", stages, { hooks: HOOKS });
+    expect((await ended(account)).phase).toBe("Succeeded");
+    await account.sleep(5 * SECOND);
+    expect(members.map((member) => timesOf(member, "jobCreated").length)).toEqual(members.map(() => 3));
+    expect([told.size, alertmanager.silences.length, alertmanager.active(), [...account.errors]]).toEqual([
+      60,
+      30,
+      [],
+      [],
+    ]);
+  }));
 
 test("a soak of 200 clusters ends, with no failed message", () =>
   inAccount({}, async (account) => {
