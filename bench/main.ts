@@ -2,6 +2,7 @@
 // `workloads` --workload-nodes; `scale` --clusters, --nodes, --idle-seconds and --profile FOLDER; `dashboard`
 // --clusters; `https` --in-flight and --job-seconds; `agents` --agents; `agent-memory` --idle-seconds; `notice`
 // --notice-clusters, --idle-seconds and --wait-seconds; `large-fleet` --clusters and --busy-ms; `small-quota` --rounds.
+// `diff` takes --clusters and --rounds.
 // AGENT_NODE names the agents' Node, and FLEETROLL_TEST_CLI another build of the command to measure.
 import { availableParallelism, cpus } from "node:os";
 import { parseArgs } from "node:util";
@@ -11,6 +12,7 @@ import { agentCostReport, agentMemoryReport, agentsReport } from "./agents/repor
 import { bundleRows } from "./aws/bundles.ts";
 import { costReport } from "./aws/costs.ts";
 import { dashboardReport } from "./dashboard.ts";
+import { diffReport } from "./diff.ts";
 import { noticeReport } from "./https/notice.ts";
 import { httpsReport } from "./https/rollout.ts";
 import { median } from "./measure.ts";
@@ -148,6 +150,7 @@ const PARTS: Record<string, () => Promise<string>> = {
   "agent-memory": () => agentMemoryReport(wholeNumber("idle-seconds", values["idle-seconds"])),
   "agent-costs": agentCostReport,
   dashboard: () => dashboardReport(Math.max(...sizes("clusters"))),
+  diff: () => diffReport(Math.max(...sizes("clusters")), rounds),
   https: () =>
     httpsReport(wholeNumber("in-flight", values["in-flight"]), wholeNumber("job-seconds", values["job-seconds"])),
   notice: () =>

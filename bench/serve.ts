@@ -11,15 +11,20 @@ import { hasEnded, scratchFolder, spawnOwned } from "../test/support/processes.t
 
 export interface Serve {
   origin: string;
+  /** The admin's. */
+  token: string;
   /** A GET, or with a body a POST. Throws unless the answer is 200. */
   ask(path: string, body?: object): Promise<string>;
   /** Returns its peak resident memory, and the errors that it logged. */
   stop(): Promise<{ megabytes: number; errors: string[] }>;
 }
 
-/** The built `fleetroll serve`, with no flags for Node, on a new home on disk. */
-export async function startServe(tls?: { cert: string; key: string; ca: string }): Promise<Serve> {
-  const [folder, token] = [scratchFolder(), randomBytes(24).toString("hex")];
+/** The built `fleetroll serve`, with no flags for Node, on the home in `folder`. */
+export async function startServe(
+  tls?: { cert: string; key: string; ca: string },
+  folder = scratchFolder(),
+): Promise<Serve> {
+  const token = randomBytes(24).toString("hex");
   const [logFile, peakFile] = [join(folder, "log"), join(folder, "peak")];
   const command = [CLI_FILE, "serve", "--listen", "127.0.0.1:0", "--home", join(folder, "home")];
   for (const part of tls ? (["cert", "key"] as const) : []) {
@@ -39,6 +44,7 @@ export async function startServe(tls?: { cert: string; key: string; ca: string }
 
   return {
     origin,
+    token,
     async ask(path, body): Promise<string> {
       const headers = { authorization: `Bearer ${token}` };
       const response = await new Promise<IncomingMessage>((answered, failed) => {

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { InvalidResources, UserError } from "../../shared/errors.ts";
 import { parseJson } from "../../shared/http/body.ts";
+import { packBody } from "../../shared/http/packed-body.ts";
 import type { WebAnswer, WebProblem, WebRequest } from "../../shared/http/request.ts";
 import { requestTooLarge } from "../../shared/http/server.ts";
 import { type Setback, setbackOf, type Timing, withAttempts } from "../../shared/model/api/attempts.ts";
@@ -49,7 +50,7 @@ function buildRequest(base: URL, route: Route, input: object): RemoteRequest {
   });
   const url = new URL(`${base.origin}${trimEnd(base.pathname, "/")}${path}`);
   if (method === "POST") {
-    const body = JSON.stringify(Object.fromEntries(fields));
+    const body = packBody(JSON.stringify(Object.fromEntries(fields)));
     return { method, url, body, headers: { "content-type": "application/json" } };
   }
   url.search = [...fields].map(([name, value]) => `${name}=${strictlyEncoded(String(value))}`).join("&");

@@ -11,6 +11,9 @@ export const MAX_YAML_COLLECTIONS = 250_000;
 /** Measured as compact JSON. */
 export const MAX_RESOURCE_BYTES = 256 * KIB;
 export const MAX_REQUEST_BYTES = 4 * MIB;
+/** A request that is sent compressed, once it is unpacked. It may have no more values than a plain one could. */
+export const MAX_UNPACKED_BYTES = 16 * MIB;
+export const MAX_REQUEST_VALUES = MAX_REQUEST_BYTES / 2;
 export const MAX_NESTING = 64;
 export const MAX_ALIASES = 1000;
 export const MAX_CLUSTER_NODES = 5000;

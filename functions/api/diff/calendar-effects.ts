@@ -67,14 +67,12 @@ function titleOf({ owner, freeze }: BoundFreeze): string {
   return `the freeze${name} of ${owner} (${datesOf(freeze)}${freeze.scope === "minor" ? ", minor versions only" : ""})`;
 }
 
-/** Until when the Upgrade's override lifts this freeze. */
-function liftedUntil({ record }: ResolvedUpgrade, { upgrade, freeze, span }: BoundFreeze): string | undefined {
+/** For at least a part of its time. */
+function isOverridden({ record }: ResolvedUpgrade, { upgrade, freeze, span }: BoundFreeze): boolean {
   const { metadata, spec } = record.resource;
+  const { freezes = [], until = "" } = spec.override ?? {};
   const binds = upgrade === undefined || upgrade === metadata.name;
-  const named = freeze.name !== undefined && spec.override?.freezes?.includes(freeze.name);
-  return binds && named && spec.override && Date.parse(spec.override.until) > span.start
-    ? spec.override.until
-    : undefined;
+  return binds && freezes.some((name) => name === freeze.name) && Date.parse(until) > span.start;
 }
 
 /** Whether every Upgrade that the freeze has bound stays frozen for all of its time. */
@@ -90,7 +88,7 @@ function isCovered(lost: BoundFreeze, later: BoundFreeze[], upgrades: ResolvedUp
   const own = upgrades.filter((each) => ownerOf(each) === lost.owner);
   if (upgrades.length === 0) return covers(asStrong);
   return (own.length > 0 ? own : upgrades).every((each) =>
-    covers(asStrong.filter((other) => (!other.upgrade || other.owner === ownerOf(each)) && !liftedUntil(each, other))),
+    covers(asStrong.filter((other) => (!other.upgrade || other.owner === ownerOf(each)) && !isOverridden(each, other))),
   );
 }
 
@@ -140,32 +138,32 @@ function freezeEffects(earlier: BoundFreeze[], later: BoundFreeze[], { upgrades 
   return [...removed, ...others];
 }
 
-function overridesOf(
-  { upgrades }: Bindings,
-  freezes: BoundFreeze[],
-  now: number,
-): Map<string, { until: string; upgrade: ResolvedUpgrade }> {
-  const entries = upgrades.flatMap((upgrade) => {
-    const { override } = upgrade.record.resource.spec;
-    if (!override) return [];
-    const lifted = freezes.filter((freeze) => liftedUntil(upgrade, freeze)).map(titleOf);
-    if (override.windows && Date.parse(override.until) > now) lifted.push("all windows");
-    return lifted.map((what) => [`${what} for ${ownerOf(upgrade)}`, { until: override.until, upgrade }] as const);
-  });
-  return new Map(entries);
+/** What the Upgrade's override lifts from now on, each with the time until which it does. */
+function liftedBy(upgrade: ResolvedUpgrade | undefined, freezes: BoundFreeze[], now: number): Map<string, string> {
+  const override = upgrade?.record.resource.spec.override;
+  if (!upgrade || !override) return new Map();
+  const lifted = freezes.filter((freeze) => isOverridden(upgrade, freeze)).map(titleOf);
+  if (override.windows && Date.parse(override.until) > now) lifted.push("all windows");
+  return new Map(lifted.map((what) => [what, override.until]));
 }
 
-function overrideEffects(earlier: ReturnType<typeof overridesOf>, later: typeof earlier): ClusterEffect[] {
-  const begun = [...later].flatMap(([what, { until, upgrade }]) => {
-    const frees = upgrade.record.resource.metadata.name;
-    return earlier.get(what)?.until === until
-      ? []
-      : { start: `Lifts ${what} until ${until} on`, owner: ownerOf(upgrade), frees };
+/** `freezes` are those after the change. */
+function overrideEffects(before: Bindings, after: Bindings, freezes: BoundFreeze[], now: number): ClusterEffect[] {
+  return after.upgrades.flatMap((upgrade) => {
+    const [owner, frees] = [ownerOf(upgrade), upgrade.record.resource.metadata.name];
+    const earlier = liftedBy(
+      before.upgrades.find((each) => ownerOf(each) === owner),
+      freezes,
+      now,
+    );
+    const later = liftedBy(upgrade, freezes, now);
+    const begun = [...later].filter(([what, until]) => earlier.get(what) !== until);
+    const ended = [...earlier.keys()].filter((what) => !later.has(what));
+    return [
+      ...begun.map(([what, until]) => ({ start: `Lifts ${what} for ${owner} until ${until} on`, owner, frees })),
+      ...ended.map((what) => ({ start: `Ends the override of ${what} for ${owner} on`, owner })),
+    ];
   });
-  const ended = [...earlier].flatMap(([what, { upgrade }]) =>
-    later.has(what) ? [] : { start: `Ends the override of ${what} on`, owner: ownerOf(upgrade) },
-  );
-  return [...begun, ...ended];
 }
 
 function inZone(windows: Window[] | undefined, { timeZone = "UTC" }: ClusterSpec): Window[] | undefined {
@@ -206,7 +204,7 @@ export function calendarEffects(before: Bindings, after: Bindings, now: number):
   const [earlier, later] = [freezesOf(before, now), freezesOf(after, now)];
   return [
     ...freezeEffects(earlier, later, after),
-    ...overrideEffects(overridesOf(before, earlier, now), overridesOf(after, later, now)),
+    ...overrideEffects(before, after, later, now),
     ...windowEffects(before, after),
   ];
 }

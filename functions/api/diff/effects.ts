@@ -25,8 +25,7 @@ interface Placement extends Bindings {
   stages: Map<string, string>;
 }
 
-function place(fleet: Fleet, name: string): Placement | undefined {
-  const cluster = fleet.clusters.get(name);
+function place(fleet: Fleet, cluster: ClusterRecord | undefined): Placement | undefined {
   if (!cluster) return undefined;
   const [stages, upgrades]: [Placement["stages"], ResolvedUpgrade[]] = [new Map(), []];
   for (const [upgradeName, upgrade] of fleet.upgrades) {
@@ -55,12 +54,14 @@ function stageEffects(fleets: Fleets, before: Placement | undefined, after: Plac
   return [...new Set([...(before?.stages.keys() ?? []), ...(after?.stages.keys() ?? [])])].flatMap((name) => {
     const [was, is, owner] = [before?.stages.get(name), after?.stages.get(name), `Upgrade ${name}`];
     if (was === is) return [];
-    if (is === undefined) return { start: `${owner} no longer selects`, owner };
-    if (is === NO_STAGE) return { start: `${owner} has no stage for`, end: ", and upgrades no such cluster", owner };
-    if (was === undefined || was === NO_STAGE) return { start: `${owner} gains, in stage ${is},`, owner, frees: name };
+    if (is === undefined) return { start: "Takes", end: ` out of ${owner}`, owner };
+    if (is === NO_STAGE)
+      return { start: "Leaves", end: ` in no stage of ${owner}, which upgrades no such cluster`, owner };
+    if (was === undefined || was === NO_STAGE)
+      return { start: "Adds", end: ` to stage ${is} of ${owner}`, owner, frees: name };
     const skips = needsApproval(fleets.before, name, was) && !needsApproval(fleets.after, name, is);
-    const start = `${owner} moves from stage ${was} to stage ${is}${skips ? ", which needs no approval," : ""}`;
-    return { start, owner, frees: name };
+    const end = ` from stage ${was} to stage ${is} of ${owner}${skips ? ", which needs no approval" : ""}`;
+    return { start: "Moves", end, owner, frees: name };
   });
 }
 
@@ -118,11 +119,7 @@ interface Counted extends ClusterEffect {
 }
 
 function addTo(counts: Map<string, Counted>, effect: ClusterEffect, cluster: string, starts: Start[]): void {
-  const counted = once(
-    counts,
-    `${effect.start} ${effect.end}`,
-    (): Counted => ({ ...effect, clusters: [], starting: 0, following: 0 }),
-  );
+  const counted = once(counts, keyOf(effect), (): Counted => ({ ...effect, clusters: [], starting: 0, following: 0 }));
   if (counted.clusters.at(-1) === cluster) return;
   counted.clusters.push(cluster);
   if (starts.some(({ stageOpen }) => stageOpen)) counted.starting++;
@@ -171,57 +168,100 @@ function causesOfUpgrades({ before, after }: Fleets, changed: Set<string>): Map<
   return new Map(causes);
 }
 
+function keyOf({ start, end }: ClusterEffect): string {
+  return `${start} ${end}`;
+}
+
+function frees(effect: ClusterEffect, upgrade: string): boolean {
+  return effect.frees === true || effect.frees === upgrade;
+}
+
+/** An effect on one cluster, with the starts that it brings forward. */
+interface Found {
+  effect: ClusterEffect;
+  starts: Start[];
+  /** It would not come about if the Cluster stayed as it is. */
+  needsCluster: boolean;
+}
+
+/** Clusters that are alike share the work. */
+function clusterComparer(fleets: Fleets, now: number): (name: string) => Found[] {
+  const { before, after } = fleets;
+  const [startBefore, startAfter] = [startFinder(before, now), startFinder(after, now)];
+  const ofCalendars = new Map<string, ClusterEffect[]>();
+  const restarted = new Set(
+    [...after.upgrades].flatMap(([name, upgrade]) => (startsRollout(before.upgrades.get(name), upgrade) ? name : [])),
+  );
+
+  function between(was: Placement | undefined, is: Placement | undefined): ClusterEffect[] {
+    const bound =
+      was && is && once(ofCalendars, calendarKey(was) + calendarKey(is), () => calendarEffects(was, is, now));
+    return [...ownEffects(was?.cluster, is?.cluster), ...(bound ?? []), ...stageEffects(fleets, was, is)];
+  }
+
+  function soonerStarts(was: Placement | undefined, is: Placement | undefined): [string, Start][] {
+    return [...(is?.stages.keys() ?? [])].flatMap((name): [string, Start][] => {
+      const later = startAfter(is, name);
+      const earlier = later && !restarted.has(name) ? startBefore(was, name) : undefined;
+      const sooner = later && (!earlier || later.at < earlier.at || (later.stageOpen && !earlier.stageOpen));
+      return sooner ? [[name, later]] : [];
+    });
+  }
+
+  return (name) => {
+    const [earlier, later] = [before.clusters.get(name), after.clusters.get(name)];
+    const [was, is] = [place(before, earlier), place(after, later)];
+    const effects = between(was, is);
+    const withoutEdit = earlier === later ? effects : between(was, place(after, earlier));
+    const regardless = new Set(withoutEdit.map(keyOf));
+    const sooner = soonerStarts(was, is);
+    const found = effects.map((effect) => ({
+      effect,
+      starts: sooner.flatMap(([upgrade, start]) => (frees(effect, upgrade) ? start : [])),
+      needsCluster: !regardless.has(keyOf(effect)),
+    }));
+    const unexplained = sooner.filter(
+      ([upgrade, { stageOpen }]) => stageOpen && !effects.some((each) => frees(each, upgrade)),
+    );
+    const others = unexplained.map(([upgrade]): Found => {
+      const owner = `Upgrade ${upgrade}`;
+      return {
+        effect: { start: `Lets ${owner} start nodes within 24 hours on`, owner },
+        starts: [],
+        needsCluster: false,
+      };
+    });
+    return [...found, ...others];
+  };
+}
+
 export function effectsOf(fleets: Fleets, edits: Edit[], now: number): Effects {
   const { before, after } = fleets;
   const changed = new Set(edits.flatMap(({ id, result }) => (result && result !== "unchanged" ? titleOf(id) : [])));
   const causes = causesOfUpgrades(fleets, changed);
   const byResource = new Map<string, string[]>();
-  const add = (title: string, sentences: string[]): void =>
-    void once(byResource, title, (): string[] => []).push(...sentences);
+  function add(title: string, sentences: string[]): void {
+    const known = once(byResource, title, (): string[] => []);
+    for (const sentence of sentences) known.push(sentence);
+  }
 
-  const restarted = new Set<string>();
   for (const [name, upgrade] of after.upgrades) {
     const cause = causes.get(`Upgrade ${name}`);
     if (cause) add(cause, rolloutEffects(before.upgrades.get(name), upgrade));
-    if (startsRollout(before.upgrades.get(name), upgrade)) restarted.add(name);
   }
   for (const [name, upgrade] of before.upgrades)
     if (!after.upgrades.has(name)) add(`Upgrade ${name}`, deletedUpgradeEffects(upgrade));
 
-  const [startBefore, startAfter] = [startFinder(before, now), startFinder(after, now)];
-  function soonerStarts(was: Placement | undefined, is: Placement | undefined): Map<string, Start> {
-    const entries = [...(is?.stages.keys() ?? [])].flatMap((name) => {
-      const later = startAfter(is, name);
-      const earlier = later && !restarted.has(name) ? startBefore(was, name) : undefined;
-      const sooner = later && (!earlier || later.at < earlier.at || (later.stageOpen && !earlier.stageOpen));
-      return sooner ? [[name, later] as const] : [];
-    });
-    return new Map(entries);
-  }
-
-  const ofCalendars = new Map<string, ClusterEffect[]>();
+  const compare = clusterComparer(fleets, now);
   const counts = new Map<string, Map<string, Counted>>();
   const ofClusters = new Map<string, Counted>();
-  for (const name of [...new Set([...before.clusters.keys(), ...after.clusters.keys()])].sort()) {
-    const [was, is] = [place(before, name), place(after, name)];
-    const bound =
-      was && is ? once(ofCalendars, calendarKey(was) + calendarKey(is), () => calendarEffects(was, is, now)) : [];
-    const effects = [...ownEffects(was?.cluster, is?.cluster), ...bound, ...stageEffects(fleets, was, is)];
-    const sooner = soonerStarts(was, is);
-    const startsOf = ({ frees }: ClusterEffect): Start[] =>
-      [...sooner].flatMap(([upgrade, start]) => (frees === true || frees === upgrade ? start : []));
-    for (const [upgrade, { stageOpen }] of sooner) {
-      if (!stageOpen || effects.some(({ frees }) => frees === true || frees === upgrade)) continue;
-      const owner = `Upgrade ${upgrade}`;
-      effects.push({ start: `${owner} can start nodes within 24 hours on`, owner });
-    }
-    const own = `Cluster ${name}`;
-    for (const effect of effects) {
-      const { owner = own } = effect;
-      // An Upgrade's Plans decide neither its clusters nor its calendar, so a change to the Cluster comes before them.
-      const cause = changed.has(owner) ? owner : changed.has(own) ? own : causes.get(owner);
-      if (cause === own) add(own, [sentenceForOne(effect, startsOf(effect))]);
-      addTo(cause && cause !== own ? once(counts, cause, () => new Map()) : ofClusters, effect, name, startsOf(effect));
+  const names = changed.size > 0 ? new Set([...before.clusters.keys(), ...after.clusters.keys()]) : [];
+  for (const name of [...names].sort()) {
+    for (const { effect, starts, needsCluster } of compare(name)) {
+      const { owner = "" } = effect;
+      const cause = needsCluster ? undefined : changed.has(owner) ? owner : causes.get(owner);
+      if (!cause) add(`Cluster ${name}`, [sentenceForOne(effect, starts)]);
+      addTo(cause ? once(counts, cause, () => new Map()) : ofClusters, effect, name, starts);
     }
   }
   for (const [cause, counted] of counts) add(cause, [...counted.values()].map(sentenceForMany));

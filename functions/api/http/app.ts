@@ -2,6 +2,7 @@ import type { Hono, HonoRequest } from "hono";
 import * as z from "zod";
 import { InvalidResources, UserError } from "../../../shared/errors.ts";
 import { parseJson } from "../../../shared/http/body.ts";
+import { unpackBody } from "../../../shared/http/packed-body.ts";
 import { type Caller, type Exchange, type HttpEnv, readBody, refuse } from "../../../shared/http/server.ts";
 import {
   type Api,
@@ -15,7 +16,7 @@ import {
 import { isOrder, type OrderId, OrderUnfinished, parseOrderHeaders } from "../../../shared/model/api/orders.ts";
 import { NO_SUCH_ROUTE } from "../../../shared/model/api/routes.ts";
 import { refuseLocalOnly } from "../../../shared/model/credential.ts";
-import { exceedsJsonLimits, MAX_NESTING } from "../../../shared/model/limits.ts";
+import { exceedsJsonLimits, MAX_NESTING, MAX_REQUEST_VALUES } from "../../../shared/model/limits.ts";
 import type { Role } from "../../../shared/model/records/token.ts";
 import { allows } from "../../../shared/model/records/token.ts";
 import type { Authenticator } from "./authenticator.ts";
@@ -26,8 +27,7 @@ const LEVELS_AROUND_A_RESOURCE = 2;
 
 const fieldsSchema = z.record(z.string(), z.unknown());
 
-async function bodyOf(exchange: Exchange): Promise<Record<string, unknown>> {
-  const text = await readBody(exchange);
+function parseBody(text: string): Record<string, unknown> {
   if (text.trim() === "") return {};
   if (exceedsJsonLimits(text, { levels: MAX_NESTING + LEVELS_AROUND_A_RESOURCE })) {
     throw new UserError(`The body is past the limit of ${MAX_NESTING} levels of nesting.`);
@@ -35,6 +35,17 @@ async function bodyOf(exchange: Exchange): Promise<Record<string, unknown>> {
   const fields = fieldsSchema.safeParse(parseJson(text)).data;
   if (fields) return fields;
   throw new UserError("The body is not a JSON object. /openapi.json describes what each route takes.");
+}
+
+async function bodyOf(exchange: Exchange): Promise<Record<string, unknown>> {
+  const fields = parseBody(await readBody(exchange));
+  const unpacked = unpackBody(fields);
+  if (unpacked === undefined) return fields;
+  if (!exceedsJsonLimits(unpacked, { levels: Infinity, values: MAX_REQUEST_VALUES })) return parseBody(unpacked);
+  throw new UserError(
+    `The body is past the limit of ${MAX_REQUEST_VALUES} values. Send it in several parts.`,
+    "too-large",
+  );
 }
 
 function queryOf(request: HonoRequest): Record<string, unknown> {
