@@ -5,33 +5,13 @@ import { ranges } from "../../../../shared/state/keys.ts";
 import { HOUR, MINUTE } from "../../../../shared/time/clock.ts";
 import { cluster, OS_IMAGE, plan, secret, upgrade } from "../../../support/documents.ts";
 import { allOf, useFleet } from "../../../support/sandbox-fleet.ts";
+import { killAt, runUntilKilled } from "./killed.ts";
 
 const os = (version, name = "os") => plan(name, { version, ...OS_IMAGE });
 const others = (amount) => Array.from({ length: amount }, (_, index) => os("1", `p${index}`));
 const APPROVED = { stages: [{ name: "all", approval: true }] };
 
-/** The process dies before that transaction. Nothing else may be working on the home meanwhile. */
-function killAt(home, isFatal) {
-  const { store } = home.home;
-  const transact = store.transact.bind(store);
-  let count = 0;
-  return vi.spyOn(store, "transact").mockImplementation((writes) => {
-    if (isFatal(count++, writes)) throw new Error("killed");
-    return transact(writes);
-  });
-}
-
-async function applyUntil(home, documents, isFatal) {
-  await home.stop();
-  const spy = killAt(home, isFatal);
-  const ended = await home.apply(documents).then(
-    () => true,
-    (error) => expect(error.message).toBe("killed") && false,
-  );
-  spy.mockRestore();
-  return ended;
-}
-
+const applyUntil = (home, documents, isFatal) => runUntilKilled(home, isFatal, () => home.apply(documents));
 const writesPlan = (name) => (_count, writes) => writes.some(({ item }) => item?.key.sort === name);
 const journalRecords = async (home) =>
   (await home.home.store.query({ ...ranges.journalParts(), prefix: "", limit: 9 })).items;

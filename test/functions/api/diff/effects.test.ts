@@ -1,0 +1,256 @@
+import { describe, expect, it } from "vitest";
+import { HOUR, MINUTE } from "../../../../shared/time/clock.ts";
+import { CHANNEL, calendar, cluster, NEW, NEWER, plan, recipeUpgrade, upgrade } from "../../../support/documents.ts";
+import { CANARY, FAILS, type TestFleet, useFleet } from "../../../support/sandbox-fleet.ts";
+import { applyWith, diffAs, PRUNE } from "./roles.ts";
+
+// The clock starts on 2027-01-04 at noon.
+const HOLIDAYS = { name: "holidays", from: "2026-12-20", to: "2027-01-10" };
+const EASTER = { name: "easter", from: "2027-03-26", to: "2027-03-29" };
+const STORES = { clusters: { matchLabels: { kind: "store" } } };
+const STAGES = [CANARY, { name: "rest", concurrency: 5 }];
+const ALL = "3 clusters (a, b and c)";
+
+const retail = (spec = {}) => calendar("retail", { ...STORES, freezes: [HOLIDAYS, EASTER], ...spec });
+const up = (spec = {}) => upgrade("up", ["k3s"], { stages: STAGES, ...spec });
+
+async function useStores(...documents: object[]) {
+  const fleet = { a: { kind: "store", ring: "canary" }, b: { kind: "store" }, c: { kind: "store" } };
+  const t = await useFleet(fleet, { jobMs: 1000 });
+  await applyWith(t.home, documents.length > 0 ? documents : [retail(), plan("k3s"), up()], PRUNE);
+  await t.world.runFor(MINUTE);
+  return t;
+}
+
+/** The same for a viewer as for an admin. */
+async function effects({ home }: TestFleet, documents: object[], flags = {}): Promise<Record<string, string[]>> {
+  const { items, clusterEffects } = await diffAs("viewer", home, documents, flags);
+  expect((await diffAs("admin", home, documents, flags)).items).toEqual(items);
+  const entries = items.map(({ kind, name, effects }) => [`${kind} ${name}`, effects]);
+  return { ...Object.fromEntries(entries), ...(clusterEffects.length > 0 && { together: clusterEffects }) };
+}
+
+describe("a freeze", () => {
+  const LIFTED = `Lifts the freeze "holidays" of Calendar retail (2026-12-20 to 2027-01-10) on ${ALL}, of which 1 can start within 24 hours and 2 then wait only for their stage.`;
+
+  it("that is deleted is named, with the clusters that then do start", async () => {
+    const t = await useStores();
+    const edited = retail({ freezes: [EASTER] });
+    expect(await effects(t, [edited])).toEqual({ "Calendar retail": [LIFTED] });
+    expect(t.touched()).toEqual([]);
+    await t.home.apply([edited]);
+    await t.world.runFor(HOUR);
+    expect(t.touched()).toEqual(["a", "b", "c"]);
+  });
+
+  it("is lifted by pruning its Calendar, in the future too", async () => {
+    const found = await effects(await useStores(), [plan("k3s"), up()], PRUNE);
+    expect(found["Calendar retail"]).toEqual([LIFTED, expect.stringContaining('Lifts the freeze "easter"')]);
+  });
+
+  it("is lifted by relabelling a cluster, which is the Cluster's effect even if the Calendar changes too", async () => {
+    const documents = [cluster("a", {}, { ring: "canary" }), retail({ freezes: [{ ...HOLIDAYS, reason: "sales" }] })];
+    const found = await effects(await useStores(), documents);
+    expect(found["Cluster a"]).toEqual([
+      'Lifts the freeze "holidays" of Calendar retail (2026-12-20 to 2027-01-10) on this cluster. It can start within 24 hours.',
+    ]);
+    expect(found.together).toEqual([expect.stringContaining("on 1 cluster (a), of which 1 can start")]);
+  });
+
+  it.each([
+    ["Shortens", { to: "2027-03-27" }, "to run from 2027-03-26 to 2027-03-27 on"],
+    ["Extends", { from: "2027-03-20" }, "to run from 2027-03-20 to 2027-03-29 on"],
+    ["Moves", { from: "2027-04-02", to: "2027-04-05" }, "to run from 2027-04-02 to 2027-04-05 on"],
+    ["Lifts", { scope: "minor" }, "for all but minor versions on"],
+  ])("%s one that is still to come, which starts nothing", async (verb, edit, words) => {
+    expect(await effects(await useStores(), [retail({ freezes: [HOLIDAYS, { ...EASTER, ...edit }] })])).toEqual({
+      "Calendar retail": [`${verb} the freeze "easter" of Calendar retail (2027-03-26 to 2027-03-29) ${words} ${ALL}.`],
+    });
+  });
+
+  it("has no effect if it is over, is renamed, or keeps its clusters under another label", async () => {
+    const t = await useStores(retail({ freezes: [HOLIDAYS, { from: "2026-01-01", to: "2026-01-02" }] }));
+    const renamed = retail({ clusters: { matchLabels: { type: "shop" } }, freezes: [{ ...HOLIDAYS, name: "winter" }] });
+    const relabelled = ["a", "b", "c"].map((name) => cluster(name, {}, { type: "shop" }));
+    expect(Object.values(await effects(t, [renamed, ...relabelled])).flat()).toEqual([]);
+  });
+
+  it("that moves from an Upgrade to a Calendar is lifted only where that leaves a gap", async () => {
+    const t = await useStores(plan("k3s"), up({ freezes: [HOLIDAYS] }));
+    const found = await effects(t, [up(), retail({ clusters: CANARY.clusters, freezes: [HOLIDAYS] })]);
+    const title = 'the freeze "holidays" of Upgrade up (2026-12-20 to 2027-01-10)';
+    expect(found["Upgrade up"]).toEqual([
+      `Removes ${title} from 1 cluster (a), where other freezes cover all of its time.`,
+      `Lifts ${title} on 2 clusters (b and c), of which 2 then wait only for their stage.`,
+    ]);
+    const minorsOnly = await effects(t, [up(), retail({ freezes: [{ ...HOLIDAYS, scope: "minor" }] })]);
+    expect(minorsOnly["Upgrade up"]).toEqual([`Lifts ${title} on ${ALL}.`]);
+  });
+
+  it("is lifted by an override, and by a cluster's time zone", async () => {
+    const t = await useStores();
+    const override = { freezes: ["holidays"], until: "2027-01-05T10:00:00Z", reason: "a fix" };
+    expect((await effects(t, [up({ override })]))["Upgrade up"]).toEqual([
+      LIFTED.replace(" on ", " for Upgrade up until 2027-01-05T10:00:00Z on "),
+    ]);
+    expect((await effects(t, [cluster("b", { timeZone: "Asia/Tokyo" })]))["Cluster b"]).toEqual([
+      expect.stringMatching(/^Shortens the freeze "holidays".* with the time zone on this cluster.$/),
+      expect.stringMatching(/^Moves the freeze "easter"/),
+    ]);
+  });
+
+  it("frees no cluster that is paused, held, done, or without a window in the next day", async () => {
+    const t = await useStores(retail(), plan("k3s"), upgrade("up", ["k3s"]), cluster("a", { paused: true }));
+    await t.api.hold({ cluster: "b", until: "2027-02-01" });
+    const lifted = async (spec = {}) =>
+      (await effects(t, [retail({ freezes: [EASTER], ...spec })]))["Calendar retail"][0];
+    expect(await lifted()).toMatch(/, of which 1 can start within 24 hours.$/);
+    expect(await lifted({ windows: [{ days: ["sat"], start: "23:00", duration: "5h" }] })).toMatch(/\(a, b and c\).$/);
+    await t.home.apply([retail({ clusters: CANARY.clusters })]);
+    await t.world.runFor(HOUR);
+    await t.home.apply([retail()]);
+    expect(t.touched()).toEqual(["c"]);
+    expect(await lifted()).toMatch(/\(a, b and c\).$/);
+  });
+});
+
+it("says how windows change, and warns of those that never open", async () => {
+  const saturday = { days: ["sat"], start: "23:00", duration: "5h" };
+  const t = await useStores(retail({ freezes: [], windows: [saturday] }), plan("k3s"), upgrade("up", ["k3s"]));
+  const withWindows = async (windows) => (await effects(t, [retail({ freezes: [], windows })]))["Calendar retail"];
+  expect(await withWindows([{ ...saturday, days: ["mon"] }])).toEqual([
+    `Changes the windows of Calendar retail on ${ALL}, of which 3 can start within 24 hours.`,
+  ]);
+  expect(await withWindows(undefined)).toEqual([expect.stringContaining("where nodes may then start at any hour")]);
+  const { warnings } = await diffAs("viewer", t.home, [cluster("a", { windows: [{ ...saturday, days: ["wed"] }] })]);
+  expect(warnings).toEqual([expect.stringMatching(/^Upgrade up, in a: .*never/)]);
+});
+
+it("names the clusters that enter, leave or change stage, are paused or are deleted", async () => {
+  const stages = [CANARY, { name: "rest", approval: true }];
+  const t = await useStores(plan("k3s"), up({ ...STORES, stages }), cluster("a", { paused: true }), cluster("c"));
+  const documents = [
+    ...[plan("k3s"), up({ ...STORES, stages })],
+    cluster("a", {}, { kind: "lab" }),
+    cluster("b", {}, { kind: "store", ring: "canary" }),
+    cluster("d", { paused: true }, { kind: "store" }),
+  ];
+  expect(await effects(t, documents, PRUNE)).toMatchObject({
+    "Cluster a": ["Ends the pause of this cluster.", "Takes this cluster out of Upgrade up."],
+    "Cluster b": [
+      "Moves this cluster from stage rest to stage canary of Upgrade up, which needs no approval. It can start within 24 hours.",
+    ],
+    "Cluster c": ["Deletes the credential of this cluster.", "Takes this cluster out of Upgrade up."],
+    "Cluster d": [expect.stringContaining("before an import"), "Adds this cluster to stage rest of Upgrade up."],
+  });
+});
+
+describe("a rollout", () => {
+  const stages = [CANARY, { name: "rest", approval: true }];
+  async function approved() {
+    const t = await useStores(retail(), plan("k3s"), up({ stages }));
+    await t.api.approve({ upgrade: "up", stage: "rest" });
+    return t;
+  }
+  const VOIDED = "Voids the approval of stage rest by tester, so it needs a new one.";
+
+  it("starts for a new version or a new hash, as the Plan's effect, and voids an approval", async () => {
+    const t = await approved();
+    expect(await effects(t, [plan("k3s", { version: NEWER })])).toEqual({
+      "Plan k3s": [
+        `Starts the new rollout up-2 (k3s ${NEWER}). The last target was k3s ${NEW}.`,
+        "Supersedes rollout up-1, which has not ended.",
+        VOIDED,
+      ],
+    });
+    expect((await effects(t, [plan("k3s", { serviceAccountName: "other" })]))["Plan k3s"]).toContain(
+      "Plan k3s gets a new hash, so its nodes run it again at the same version.",
+    );
+  });
+
+  it("goes on after an edit that keeps the hash, which voids an approval too", async () => {
+    const t = await approved();
+    expect(await effects(t, [plan("k3s", { concurrency: 2 })])).toEqual({
+      "Plan k3s": [expect.stringContaining("Rollout up-1 keeps its target"), VOIDED],
+    });
+    expect(await effects(t, [up({ stages, poll: "1h" })])).toEqual({ "Upgrade up": [] });
+  });
+
+  it("goes past a stage whose approval is removed", async () => {
+    const t = await useStores(plan("k3s"), up({ stages }));
+    await t.untilReason("ApprovalNeeded");
+    expect(await effects(t, [up()])).toEqual({
+      "Upgrade up": [
+        "Stage rest no longer needs an approval.",
+        "Lets Upgrade up start nodes within 24 hours on 2 clusters (b and c).",
+      ],
+    });
+  });
+
+  it("that has failed is resumed by an edit", async () => {
+    const t = await useFleet();
+    t.clusters.edge.script(FAILS);
+    await t.home.apply([plan("k3s"), upgrade("up", ["k3s"], { strategy: { retries: 0 } })]);
+    expect(await t.ended()).toMatchObject({ phase: "Failed" });
+    expect((await effects(t, [plan("k3s", { concurrency: 2 })]))["Plan k3s"][0]).toMatch(
+      /^Resumes the failed rollout up-1/,
+    );
+  });
+
+  it("waits for its schedule, in the engine's words", async () => {
+    const found = await effects(await useStores(), [
+      plan("k3s", { version: NEWER }),
+      up({ schedule: { cron: "0 2 * * sat" } }),
+    ]);
+    expect(found["Upgrade up"]).toEqual([
+      expect.stringContaining("Rollout up-1 starts no further node"),
+      expect.stringContaining("starts at its next scheduled time, 2027-01-09T02:00:00"),
+    ]);
+  });
+
+  it("goes by a channel's stored answer, and says when there is none", async () => {
+    const t = await useStores(retail(), plan("k3s", { channel: CHANNEL }), up());
+    t.release(NEWER);
+    await t.world.runFor(20 * MINUTE);
+    const reads = t.channelReads.length;
+    expect((await effects(t, [recipeUpgrade({ channel: CHANNEL }, {}, "other")]))["Upgrade other"]).toEqual([
+      `Starts the new rollout other-1 (k3s ${NEWER}).`,
+      expect.stringMatching(/^This goes by what the channel https:\S+stable answered at 2027-01-04T12:\S+: v1.34.2/),
+      `Adds ${ALL} to stage all of Upgrade other.`,
+    ]);
+    expect((await effects(t, [plan("k3s", { channel: `${CHANNEL}-2` })]))["Plan k3s"]).toEqual([
+      expect.stringContaining("starts no further node"),
+      expect.stringContaining(`The answer of the channel ${CHANNEL}-2 is unknown`),
+    ]);
+    expect(t.channelReads).toHaveLength(reads);
+  });
+});
+
+it("shows the change together with why apply would refuse it", async () => {
+  const { home } = await useStores();
+  const { items, problems } = await diffAs("viewer", home, [retail(), upgrade("next", ["k3z"])], PRUNE);
+  expect(items.map(({ name, action }) => `${action} ${name}`)).toEqual(["create next", "delete up", "delete k3s"]);
+  expect(items[1].effects[0]).toMatch(/^Aborts rollout up-1/);
+  expect(problems.map(({ message }) => message)).toEqual([
+    expect.stringContaining("names the Plan k3z"),
+    expect.stringContaining("its rollout up-1 is in progress"),
+  ]);
+});
+
+it("pages a reply that would be past Lambda's limit", async () => {
+  const { home } = await useFleet({});
+  const names = Array.from({ length: 40 }, (_, index) => `c${index}`);
+  const documents = names.map((name) => ({
+    ...cluster(name),
+    metadata: { name, annotations: { note: "x".repeat(200_000) } },
+  }));
+  const found = [];
+  let after: string | undefined;
+  do {
+    const page = await diffAs("viewer", home, documents, { after });
+    expect(JSON.stringify(page).length).toBeLessThan(2_500_000);
+    found.push(...page.items.map(({ name }) => name));
+    after = page.next;
+  } while (after !== undefined);
+  expect(found).toEqual(names.toSorted());
+});
