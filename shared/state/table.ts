@@ -67,8 +67,9 @@ function revisionOf(record: object): string {
   throw new Error("A write is conditional on a record that was not read from the table");
 }
 
-export function createTable(store: Store): Table {
-  const parsed = new LRUCache<string, Parsed<unknown>>({ max: PARSED_RECORDS });
+/** `more` is for a caller that goes through that many records several times. */
+export function createTable(store: Store, more = 0): Table {
+  const parsed = new LRUCache<string, Parsed<unknown>>({ max: PARSED_RECORDS + more });
 
   /** Only reads are cached: a record as it was written may have fields that its schema drops. */
   function parseOnce<T>(type: RecordType<T>, item: Item): T {

@@ -23,8 +23,9 @@ import { compareSecrets, ignoreSecrets } from "./secrets.ts";
 
 const CLUSTERS_PER_READ = 1000;
 
-/** A store that refuses to write, and has read the fleet's records by the page, which spares a read for each cluster. */
-async function readOnlyStore(store: Store): Promise<Store> {
+/** Refuses to write, and has read the fleet's records by the page, which spares a read for each cluster. */
+async function readOnlyContext(context: ApiContext): Promise<ApiContext> {
+  const { store } = context;
   const { partition } = ranges.clusters;
   const items: Item[] = [];
   let after: string | undefined;
@@ -34,7 +35,7 @@ async function readOnlyStore(store: Store): Promise<Store> {
     after = page.next;
   } while (after !== undefined);
   const byName = new Map(items.map((item) => [item.key.sort, item]));
-  return {
+  const readOnly: Store = {
     get: async (key) => (key.partition === partition ? byName.get(key.sort) : store.get(key)),
     // A diff only ever lists all of them, so they are one page.
     query: async (query) => (query.partition === partition ? { items } : store.query(query)),
@@ -42,12 +43,15 @@ async function readOnlyStore(store: Store): Promise<Store> {
     due: async () => ({ entries: [] }),
     transact: () => Promise.reject(new Error("A diff has tried to write")),
   };
+  return { ...context, store: readOnly, table: createTable(readOnly, items.length) };
 }
 
 const ACTIONS = { created: "create", changed: "change", deleted: "delete" } as const;
 /** Clusters come last, since they may be thousands. */
 const KIND_ORDER: ResourceId["kind"][] = ["Calendar", "Upgrade", "Plan", "Secret", "Cluster"];
 const MAX_SENTENCES = 200;
+/** As escaped inside Lambda's own JSON, which takes 6 MB. Each page costs a whole diff, so they are large. */
+const MAX_PAGE_BYTES = 4_000_000;
 const MAX_NOT_COMPARED_BYTES = 500_000;
 
 function bounded(sentences: string[], noun: string): string[] {
@@ -64,8 +68,14 @@ function pageOfItems(edits: Edit[], { byResource }: Effects, after = ""): { item
       return { key, item: { ...id, action: ACTIONS[result], fields, effects } };
     })
     .sort((a, b) => (a.key < b.key ? -1 : 1));
-  const items = firstThatFit(all.map(({ item }) => item));
-  return { items, next: items.length < all.length ? all[items.length - 1]?.key : undefined };
+  const page = all.slice(
+    0,
+    firstThatFit(
+      all.map(({ item }) => JSON.stringify(item)),
+      MAX_PAGE_BYTES,
+    ).length,
+  );
+  return { items: page.map(({ item }) => item), next: page.length < all.length ? page.at(-1)?.key : undefined };
 }
 
 /** Windows that never open, and overrides that lift nothing. */
@@ -85,9 +95,8 @@ export async function diff(real: ApiContext, input: Input<"diff">, role: Role): 
   const exported = input.resources.filter(isFromRun);
   const given = input.resources.filter((resource) => !isFromRun(resource));
   checkPruneFlags({ ...input, resources: given });
-  const store = await readOnlyStore(real.store);
-  const table = createTable(store);
-  const context: ApiContext = { ...real, store, table };
+  const context = await readOnlyContext(real);
+  const { table } = context;
   const now = context.clock.now();
 
   const comparison = await (role === "admin" ? compareSecrets(context, given) : ignoreSecrets(table, given));

@@ -11,9 +11,10 @@ function outsideCodeBlocks(text: string): string {
   let fence = 0;
   const outside = text.split(/\r\n|\r|\n/).filter((line) => {
     const [, ticks = "", rest = ""] = /^ {0,3}(`{3,})(.*)$/.exec(line) ?? [];
-    if (fence === 0) fence = ticks.length;
-    else if (ticks.length >= fence && rest.trim() === "") return void (fence = 0);
-    return fence === 0;
+    const wasOutside = fence === 0;
+    if (wasOutside) fence = ticks.length;
+    else if (ticks.length >= fence && rest.trim() === "") fence = 0;
+    return wasOutside && fence === 0;
   });
   expect(fence).toBe(0);
   return outside.join("\n");

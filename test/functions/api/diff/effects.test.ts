@@ -248,7 +248,7 @@ it("pages a reply that would be past Lambda's limit", async () => {
   let after: string | undefined;
   do {
     const page = await diffAs("viewer", home, documents, { after });
-    expect(JSON.stringify(page).length).toBeLessThan(2_500_000);
+    expect(JSON.stringify(JSON.stringify(page)).length).toBeLessThan(6_000_000);
     found.push(...page.items.map(({ name }) => name));
     after = page.next;
   } while (after !== undefined);
