@@ -145,6 +145,11 @@ export function label(context: ApiContext, input: Input<"label">): Promise<Recei
       ),
       ...remove.filter(has).map((key) => `${key} removed (was ${cluster.labels[key]})`),
     ];
+    if (cluster.applySet !== undefined) {
+      warnings.push(
+        `Cluster ${name} is in the set ${cluster.applySet}. If its file has labels, the next apply puts those back, so change them there too.`,
+      );
+    }
     const after = { ...cluster, labels };
     const message = [
       `Cluster ${name} was labelled: ${changes.join(", ")}.`,

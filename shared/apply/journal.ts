@@ -1,3 +1,4 @@
+import type { Write } from "../adapters/store.ts";
 import { unlessLost } from "../adapters/vault.ts";
 import type { VaultContext } from "../handler-context.ts";
 import type { Journal, JournalPart } from "../model/records/journal.ts";
@@ -161,8 +162,22 @@ async function takeStep(context: VaultContext, journal: Journal): Promise<void> 
   await next.commit();
 }
 
+/** Its time is not up before it has written something, or it could hand the same work on for ever. */
+function withProgress(context: VaultContext): VaultContext {
+  const { store, timeIsUp } = context;
+  if (!timeIsUp) return context;
+  let hasWritten = false;
+  async function noteWrites(writes: Write[]): Promise<boolean> {
+    const committed = await store.transact(writes);
+    hasWritten ||= committed;
+    return committed;
+  }
+  return { ...context, store: { ...store, transact: noteWrites }, timeIsUp: () => hasWritten && timeIsUp() };
+}
+
 /** Stores the rest of a large apply, if there is one. False if the handler's time is up first. */
-export async function replayJournal(context: VaultContext): Promise<boolean> {
+export async function replayJournal(given: VaultContext): Promise<boolean> {
+  const context = withProgress(given);
   for (;;) {
     const journal = await context.table.get(JOURNAL, keys.journal());
     if (!journal) return true;

@@ -3,9 +3,10 @@ import { appliedEditLoaders, type Change } from "../../../shared/apply/change.ts
 import { idOfApplied } from "../../../shared/apply/deletions.ts";
 import { type Edit, groupResources } from "../../../shared/apply/edits.ts";
 import { calendarAdvice } from "../../../shared/engine/calendar/advice.ts";
+import { rewrittenDates } from "../../../shared/engine/calendar/rewritten-dates.ts";
 import { stageOf } from "../../../shared/engine/rollout/assignment.ts";
 import type { ApiContext } from "../../../shared/handler-context.ts";
-import { type DiffItem, type ResourceId, titleOf } from "../../../shared/model/api/changes.ts";
+import { type DiffItem, idOf, type ResourceId, titleOf } from "../../../shared/model/api/changes.ts";
 import type { Input, Output } from "../../../shared/model/api/operations.ts";
 import type { Role } from "../../../shared/model/records/token.ts";
 import { ranges } from "../../../shared/state/keys.ts";
@@ -17,7 +18,7 @@ import { MAX_PROBLEMS, validateResources } from "../apply/problems.ts";
 import { checkPruneFlags, findPruned, pruneProblems } from "../apply/prune.ts";
 import { loadAll } from "../apply/store-change.ts";
 import { firstThatFit } from "../reply-size.ts";
-import { type Effects, effectsOf } from "./effects.ts";
+import { changedTitles, type Effects, effectsOf } from "./effects.ts";
 import { type Fleet, loadFleets } from "./fleet.ts";
 import { compareSecrets, ignoreSecrets } from "./secrets.ts";
 
@@ -117,10 +118,15 @@ export async function diff(real: ApiContext, input: Input<"diff">, role: Role): 
     ...(await validateResources(table, applying, whole)),
     ...(await pruneProblems(context, applying, whole, pruned)),
   ];
+  const changed = changedTitles(edits);
   const warnings = [
     ...([...fleets.before.upgrades.values()].some(({ record }) => record.applying) ? [APPLYING] : []),
     ...(exported.length > 0 ? [leftOutNote(exported)] : []),
-    ...(page.items.length > 0 ? adviceOn(fleets.after, now) : []),
+    ...(changed.size > 0 ? adviceOn(fleets.after, now) : []),
+    ...comparison.resources
+      .filter((resource) => changed.has(titleOf(idOf(resource))))
+      .flatMap(rewrittenDates)
+      .map(({ message }) => message),
     // The fields show what each Cluster loses.
     ...warningsOfEdits(edits.map((edit) => (edit.cluster ? { ...edit, warnings: [] } : edit))),
   ];

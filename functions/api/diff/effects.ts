@@ -235,9 +235,13 @@ function clusterComparer(fleets: Fleets, now: number): (name: string) => Found[]
   };
 }
 
+export function changedTitles(edits: Edit[]): Set<string> {
+  return new Set(edits.flatMap(({ id, result }) => (result && result !== "unchanged" ? titleOf(id) : [])));
+}
+
 export function effectsOf(fleets: Fleets, edits: Edit[], now: number): Effects {
   const { before, after } = fleets;
-  const changed = new Set(edits.flatMap(({ id, result }) => (result && result !== "unchanged" ? titleOf(id) : [])));
+  const changed = changedTitles(edits);
   const causes = causesOfUpgrades(fleets, changed);
   const byResource = new Map<string, string[]>();
   function add(title: string, sentences: string[]): void {

@@ -1,5 +1,7 @@
 import { describe, expect, it, vi } from "vitest";
+import { createHandlerContext } from "../../../../runtime/embedded/pipeline.ts";
 import { Undecryptable } from "../../../../shared/adapters/vault.ts";
+import { replayJournal } from "../../../../shared/apply/journal.ts";
 import { UserError } from "../../../../shared/errors.ts";
 import { ranges } from "../../../../shared/state/keys.ts";
 import { HOUR, MINUTE } from "../../../../shared/time/clock.ts";
@@ -36,6 +38,16 @@ describe("an apply that is too large for one transaction", () => {
       expect(starts("edge")).toHaveLength(1);
     }
     expect([...outcomes]).toEqual(["1 Plans, up-1 done", "61 Plans, up-2 ApprovalNeeded"]);
+  });
+
+  it("is finished by handlers that have no time, since each writes at least once", async () => {
+    const { home } = await upgradedOnce();
+    await applyUntil(home, others(60), writesPlan("p30"));
+    const hurried = { ...createHandlerContext(home.home, home.outside), timeIsUp: () => true };
+    let calls = 1;
+    while (!(await replayJournal(hurried)) && calls < 20) calls++;
+    expect(calls).toBeGreaterThan(2);
+    expect(await journalRecords(home)).toEqual([]);
   });
 
   it("says that the rest will be stored, if the store refuses a part", async () => {

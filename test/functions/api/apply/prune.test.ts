@@ -61,6 +61,8 @@ describe("a set", () => {
     const lists = [t.api.listCalendars, t.api.listClusters, t.api.listPlans, t.api.listUpgrades];
     const again = await t.home.apply((await Promise.all(lists.map((list) => allOf(list)))).flat());
     expect(again.items.map(({ result }) => result)).toEqual(Array(4).fill("unchanged"));
+    const { warnings } = await t.api.label({ cluster: "edge", set: { a: "b" } });
+    expect(warnings).toEqual([expect.stringContaining("is in the set git")]);
     await t.api.importAgent({ name: "edge" });
     await t.home.stop();
     const next = await restored(t.world, await saved(storageOf(t.home.home), t.world.timeline));

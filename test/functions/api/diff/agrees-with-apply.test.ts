@@ -6,7 +6,7 @@ import { calendar, cluster, OLD, OS_IMAGE, plan, secret, upgrade } from "../../.
 import { NIGHTLY } from "../../../support/nightly.ts";
 import { allOf, CANARY } from "../../../support/sandbox-fleet.ts";
 import { type SandboxHome, SandboxWorld } from "../../../support/sandbox-pipeline.ts";
-import { applyWith, diffAs, everything } from "./roles.ts";
+import { applyWith, diffAs, everything, PRUNE } from "./roles.ts";
 
 // Few names and few values, so that one apply often meets what another has stored.
 
@@ -85,6 +85,18 @@ const step = fc.record({
     {},
   ),
 });
+
+/** A random Upgrade is mostly still in progress, so a short search may prune none. */
+const PRUNES_EVERY_KIND = [
+  [
+    plan("p", { version: "1", ...OS_IMAGE }),
+    upgrade("u", ["p"]),
+    calendar("c"),
+    secret("spare", {}),
+    cluster("imported"),
+  ],
+  [cluster("declared")],
+].map((documents) => ({ documents, flags: { ...PRUNE, pruneClusters: true } }));
 
 const titleOf = ({ kind, name, metadata }) => `${kind} ${name ?? metadata.name}`;
 
@@ -196,7 +208,7 @@ it("apply does what diff has said, and leaves nothing to differ", {
         await world.close();
       }
     }),
-    { seed: 1, numRuns: NIGHTLY ? 300 : 12, endOnFailure: true },
+    { seed: 1, numRuns: NIGHTLY ? 200 : 12, endOnFailure: true, examples: [[PRUNES_EVERY_KIND]] },
   );
   const kinds = ["Calendar", "Cluster", "Plan", "Secret", "Upgrade"];
   const cases = kinds.flatMap((kind) => Object.keys(RESULTS).map((action) => `${kind} ${action}`));

@@ -126,6 +126,14 @@ it("says how windows change, and warns of those that never open", async () => {
   expect(warnings).toEqual([expect.stringMatching(/^Upgrade up, in a: .*never/)]);
 });
 
+it("warns of dates that kustomize may have rewritten, as apply does", async () => {
+  const { home } = await useFleet({});
+  const documents = [retail({ freezes: [{ from: "2027-03-26T00:00:00Z", to: "2027-03-29T00:00:00Z" }] })];
+  const { warnings } = await diffAs("viewer", home, documents);
+  expect(warnings).toEqual([expect.stringContaining("kustomize")]);
+  expect((await home.apply(documents)).warnings).toContain(warnings[0]);
+});
+
 it("names the clusters that enter, leave or change stage, are paused or are deleted", async () => {
   const stages = [CANARY, { name: "rest", approval: true }];
   const t = await useStores(plan("k3s"), up({ ...STORES, stages }), cluster("a", { paused: true }), cluster("c"));
