@@ -4,7 +4,7 @@ import { type Assessment, assess, type RolloutContext } from "../../shared/engin
 import { countClusters } from "../../shared/engine/rollout/assess-stage.ts";
 import { nextCheckRequest } from "../../shared/engine/rollout/check-request.ts";
 import { conclude } from "../../shared/engine/rollout/conclusion.ts";
-import { freeSlots, movesLeft } from "../../shared/engine/rollout/slots.ts";
+import { freeSlots, movesLeft, unhealthyStageBefore } from "../../shared/engine/rollout/slots.ts";
 import {
   checkClusterMayStart,
   checkStageGate,
@@ -117,7 +117,12 @@ async function takeExpedited(state: State, pass: Pass): Promise<PassResult> {
   if (await wakeWaiting(state, rollout, due)) return "again";
   for (const clusterRollout of due.filter(({ standing }) => standing === "ready")) {
     const stage = assessment.stages.find(({ name }) => name === clusterRollout.stage);
-    if (!stage || freeSlots(pass, assessment.stages, stage) === 0) continue;
+    if (
+      !stage ||
+      freeSlots(pass, assessment.stages, stage) === 0 ||
+      unhealthyStageBefore(assessment.stages, stage.name)
+    )
+      continue;
     if (mustSettle(pass)) return "settle";
     if (await grantSlots(state, pass, stage.name, [clusterRollout])) return "again";
   }

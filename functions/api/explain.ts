@@ -88,7 +88,8 @@ async function explainClusterRollout(
   const ofNode =
     node === undefined ? undefined : (mostUrgent(nodes)[0] ?? { ...cluster, ...unknownNode(records, node, stored) });
   const { phase, reason, message, since, nextCheckAt } = ofNode ?? cluster;
-  const calendar = describeCalendar(records);
+  const pending = tasks.filter(({ phase }) => phase === "Pending");
+  const calendar = describeCalendar(records, pending);
   const notes = [
     ...calendar.closed.map((why) => why.message),
     ...calendar.notes,
@@ -108,7 +109,7 @@ async function explainClusterRollout(
     truncated: tasks.length > MAX_NODES,
     nodes,
     runbook: clusterRollout.planned?.verdict?.runbook,
-    window: clusterRollout.standing === "held" ? undefined : windowOf(records, nextPlanOf(records, tasks)),
+    window: clusterRollout.standing === "held" ? undefined : windowOf(records, nextPlanOf(records, tasks), pending[0]),
     preflight: clusterRollout.preflight && preflightOf(clusterRollout.preflight),
   };
 }
@@ -195,8 +196,8 @@ function nextPlanOf({ rollout, revisions }: ClusterContext, tasks: NodeTask[]): 
   return next && revisions.get(next.revision)?.plan;
 }
 
-function windowOf(settings: CalendarContext, plan?: Plan): Account["window"] {
-  const state = calendarAt(calendarFor(settings, plan), settings.now);
+function windowOf(settings: CalendarContext, plan?: Plan, task?: NodeTask): Account["window"] {
+  const state = calendarAt(calendarFor(settings, plan, task), settings.now);
   return { open: state.open, changesAt: timeOf(state.open ? state.until : state.opensAt) };
 }
 

@@ -2,6 +2,7 @@ import pMap from "p-map";
 import { overlayStore } from "../../shared/adapters/overlay-store.ts";
 import { NO_QUEUE } from "../../shared/adapters/queue.ts";
 import { clusterPause, heldGate } from "../../shared/engine/cluster/gate.ts";
+import { decideHold, decideSilentHold } from "../../shared/engine/cluster/hold.ts";
 import { releaseRolledBack } from "../../shared/engine/conditions/rollback.ts";
 import type { ClusterContext, ReconcileRecords } from "../../shared/engine/context.ts";
 import { previewCluster, previewUnreachable } from "../../shared/engine/preview/preview-cluster.ts";
@@ -88,12 +89,11 @@ export async function previewOfCluster(
   const [lease, active] = [leaseTermsIn(context, cluster), tasks.filter(isActive)];
   const records: ReconcileRecords = { ...clusterContext, ...lease, active, failed: [], next: [] };
   const held = heldGate(records);
-  // It may well be switched off, so it is not asked. A hold clears no failure.
-  if (held?.state === "held" && active.length === 0) {
-    const { standing, why } = clusterRollout;
-    const failure = standing === "failed" || standing === "rechecking" ? why : undefined;
-    return failure ? { ...nothing, ...previewUnreachable(records, failure) } : passOver(nothing, held.why);
-  }
+  const byHold = active.length === 0 ? decideHold(records) : undefined;
+  if (byHold?.why)
+    return byHold.state === "held"
+      ? passOver(nothing, byHold.why)
+      : { ...nothing, ...previewUnreachable(records, byHold.why) };
   try {
     const found = await clients.use(context, cluster, (client) =>
       withMemoisedReader(context, records, client, async (reader) => {
@@ -108,6 +108,7 @@ export async function previewOfCluster(
     return { ...nothing, ...found, waits: hasWork(found) ? [...waits, ...found.waits] : [] };
   } catch (error) {
     if (!(error instanceof ClusterError)) throw error;
+    if (held && active.length === 0 && decideSilentHold(records)) return passOver(nothing, held.why);
     return { ...nothing, ...previewUnreachable(records, { reason: error.reason, message: error.message }) };
   }
 }

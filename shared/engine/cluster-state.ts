@@ -106,7 +106,7 @@ function enter(record: ClusterRollout, { state, why, requeueAt }: NextState, now
     ...record,
     standing: state,
     why,
-    expedited: state === "succeeded" ? undefined : record.expedited,
+    expedited: mayBeExpedited({ standing: state }) ? record.expedited : undefined,
     since: state === record.standing && why?.reason === record.why?.reason ? record.since : now,
     blockedSince,
     stallReported: blockedSince === undefined ? undefined : record.stallReported || stalled || undefined,
@@ -346,7 +346,7 @@ export function cancelRetry(record: ClusterRollout): ClusterRollout {
 }
 
 /** It has work left, or may have after a retry or a hold. */
-export function mayBeExpedited({ standing }: ClusterRollout): boolean {
+export function mayBeExpedited({ standing }: Pick<ClusterRollout, "standing">): boolean {
   return !isFinal(standing) || standing === "failed" || standing === "held";
 }
 

@@ -1,5 +1,6 @@
 import type { Item, Store } from "../../shared/adapters/store.ts";
 import type { Vault } from "../../shared/adapters/vault.ts";
+import { Undecryptable } from "../../shared/adapters/vault.ts";
 import type { HandlerContext, Web } from "../../shared/handler-context.ts";
 import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
 import type { Action } from "../../shared/model/actions.ts";
@@ -15,7 +16,11 @@ import { Worker } from "./worker.ts";
 import type { World } from "./world.ts";
 
 /** The real vaults draw random nonces, and the sandbox's credentials hold no secret. */
-const CLEAR_VAULT: Vault = { seal: async (text) => text, open: async (text) => text };
+const CLEAR_VAULT: Vault = {
+  seal: async (text) => text,
+  // A journal's parts are gone once another process has finished it.
+  open: (text) => (text === "" ? Promise.reject(new Undecryptable("Nothing is sealed here.")) : Promise.resolve(text)),
+};
 
 function describe({ key, value }: Item): string {
   const { standing, phase, why, run, slot } = Object(value);

@@ -2,7 +2,9 @@ import { formatInClusterZone } from "../../../shared/engine/calendar/hold.ts";
 import { clusterPause, describeCalendar, heldGate } from "../../../shared/engine/cluster/gate.ts";
 import { mayBeExpedited, requestExpedite } from "../../../shared/engine/cluster-state.ts";
 import type { ClusterContext } from "../../../shared/engine/context.ts";
+import { assess } from "../../../shared/engine/rollout/assess.ts";
 import { describeTargets } from "../../../shared/engine/rollout/conclusion.ts";
+import { unhealthyStageBefore } from "../../../shared/engine/rollout/slots.ts";
 import { checkApproval, checkStageOrder, checkStopped } from "../../../shared/engine/rollout/stage-gate.ts";
 import { UserError } from "../../../shared/errors.ts";
 import type { ApiContext } from "../../../shared/handler-context.ts";
@@ -12,7 +14,8 @@ import { rolloutName } from "../../../shared/model/records/rollout.ts";
 import { loadClusterContext } from "../../../shared/state/cluster-context.ts";
 import { putClusterRollout, stepMessage } from "../../../shared/state/cluster-rollouts.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/record-types.ts";
-import { assignInAllRollouts } from "../../../shared/state/rollouts.ts";
+import { assignInAllRollouts, loadCondition, loadRolloutContext } from "../../../shared/state/rollouts.ts";
+import type { State } from "../../../shared/state/transaction.ts";
 import { retryTransaction } from "../../../shared/state/transaction.ts";
 import { DAY } from "../../../shared/time/clock.ts";
 import { clusterNamed } from "../lookup.ts";
@@ -42,6 +45,18 @@ function checkCluster(records: ClusterContext): string | undefined {
   return (dropped ?? skipped ?? heldGate(records)?.why ?? clusterPause(records))?.message;
 }
 
+async function checkEarlierStages(
+  state: State,
+  { upgrade, rollout }: RolloutRecords,
+  own: string,
+): Promise<string | undefined> {
+  const context = await loadRolloutContext(state, upgrade, rollout);
+  const stage = unhealthyStageBefore(assess(context).stages, own);
+  if (stage === undefined) return undefined;
+  const { why } = await loadCondition(state, context, { culprit: { stage, standing: "ailing" } });
+  return `A cluster of stage ${stage} is unhealthy since its upgrade. ${why?.message} If the release is not the cause, first: fleetroll skip ${rollout.upgrade} CLUSTER`;
+}
+
 /** Lets one cluster go ahead of the stages before its own, and first within it. Its stage's limits still apply. */
 export async function expedite(context: ApiContext, command: Input<"expedite">): Promise<Receipt> {
   const { name, fromRun } = await clusterNamed(context.table, command.cluster);
@@ -58,7 +73,7 @@ export async function expedite(context: ApiContext, command: Input<"expedite">):
       throw refusal(name, `It is not in rollout ${rolloutName(rollout)}. To see why: fleetroll explain ${name}`);
     const { clusterRollout: before, cluster, now } = loaded;
     if (before.standing === "succeeded") return { message: `Cluster ${name} is at the target already.`, warnings: [] };
-    const obstacle = checkCluster(loaded);
+    const obstacle = checkCluster(loaded) ?? (await checkEarlierStages(context, shown, before.stage));
     if (obstacle) throw refusal(name, obstacle);
     const expedited = [...new Set([...(rollout.expedited ?? []), name])];
     if (expedited.length > MAX_EXPEDITED)

@@ -42,6 +42,7 @@ import {
   resolveFirst,
   resolveNow,
 } from "./command.ts";
+import { warnOfHolds } from "./hold.ts";
 import { untilClustersStop } from "./in-flight.ts";
 
 type ClusterCommand = Input<"retry">;
@@ -78,6 +79,7 @@ export async function retry(context: ApiContext, command: ClusterCommand): Promi
   if (!whole && rollout.phase === "Aborted") warnings.unshift(everywhere);
   if (whole && rollout.rollback)
     warnings.push(`The release stays stopped. To install it again, first: fleetroll skip ${command.upgrade}`);
+  warnings.push(...(await warnOfHolds(context, rollout, clusterRollouts)));
   const lost = clusterRollouts.filter(({ lostTo }) => lostTo).map(({ cluster }) => cluster);
   const stillLost = `A lost cluster stays Failed unless it answers: ${listOf(lost)}. To go on without one: fleetroll skip ${command.upgrade} CLUSTER`;
   return { message, warnings: lost.length > 0 ? [stillLost, ...warnings] : warnings };

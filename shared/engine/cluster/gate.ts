@@ -11,7 +11,7 @@ import { listOf } from "../../text/wording.ts";
 import { isoTime } from "../../time/clock.ts";
 import { type ClusterCalendar, calendarAt, calendarsSelecting } from "../calendar/calendar.ts";
 import { checkHold } from "../calendar/hold.ts";
-import { type Idle, isFinal, observedOnCluster, toBlocked, toHeld, toSkipped, toWaiting } from "../cluster-state.ts";
+import { type Idle, observedOnCluster, toBlocked, toHeld, toSkipped, toWaiting } from "../cluster-state.ts";
 import * as conditions from "../conditions/cluster.ts";
 import { clusterDeleted } from "../conditions/rollout.ts";
 import { type ClusterContext, type ReconcileContext, revisionOf } from "../context.ts";
@@ -90,18 +90,6 @@ export function idleAtGate({ clusterRollout }: Pick<ClusterContext, "clusterRoll
   return gate.state === "skipped" ? toSkipped(gate.why) : toBlocked(observedOnCluster(gate.why), gate.changesAt);
 }
 
-/**
- * Enters or leaves `held` by the records alone, since a held cluster may well be switched off. One that has a result
- * keeps it, and one that this rollout has changed must first show that it is healthy.
- */
-export function decideHold({ clusterRollout }: Pick<ClusterContext, "clusterRollout">, gate: Gate): Idle | undefined {
-  const { standing, begun } = clusterRollout;
-  if (gate.kind === "undecided") return undefined;
-  if (gate.kind === "open" || gate.state !== "held") return standing === "held" ? toWaiting(clusterRollout) : undefined;
-  const hasResult = isFinal(standing) || standing === "rechecking";
-  return standing === "held" || !(begun || hasResult) ? toHeld(gate.why, gate.changesAt) : undefined;
-}
-
 export function clusterPause({ upgrade, cluster, protections }: ClusterSettings): Condition | undefined {
   const { name, spec } = protections?.cluster ?? cluster;
   if (spec.paused) return conditions.clusterPaused(name);
@@ -178,14 +166,21 @@ export function ignoredFreeze(context: CalendarContext): Condition | undefined {
   return !status.open && status.reason === "Frozen" ? { reason: status.reason, message: status.message } : undefined;
 }
 
-/** For `plan` and `explain`: the calendar of each of the rollout's Plans, whether or not the cluster waits for it now. */
-export function describeCalendar(context: CalendarContext & Pick<ClusterContext, "rollout" | "revisions">): {
-  closed: Condition[];
-  notes: string[];
-} {
-  const gates = context.rollout.plans.map(({ distribution, revision }) =>
-    calendarGate(context, distribution ? undefined : revisionOf(context, revision).plan),
-  );
+/**
+ * For `plan` and `explain`, whether or not the cluster waits for it now: the calendar of its pending tasks or, before it
+ * is planned, of each of the rollout's Plans.
+ */
+export function describeCalendar(
+  context: CalendarContext & Pick<ClusterContext, "rollout" | "revisions">,
+  pending: NodeTask[] = [],
+): { closed: Condition[]; notes: string[] } {
+  const distinct = new Map(pending.map((task) => [`${task.revision} ${task.from}`, task]));
+  const gates =
+    distinct.size > 0
+      ? [...distinct.values()].map((task) => calendarGate(context, context.revisions.get(task.revision)?.plan, task))
+      : context.rollout.plans.map(({ distribution, revision }) =>
+          calendarGate(context, distribution ? undefined : revisionOf(context, revision).plan),
+        );
   const closed = new Map(gates.flatMap((gate) => (gate.kind === "closed" ? [[gate.why.message, gate.why]] : [])));
   const closings = gates.flatMap((gate) => (gate.kind === "open" && gate.until !== undefined ? gate.until : []));
   const notes = closings.length > 0 ? [`Nodes can start until ${isoTime(Math.min(...closings))}.`] : [];

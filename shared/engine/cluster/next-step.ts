@@ -14,7 +14,8 @@ import { checkAllNodes, findUnstableNode } from "../health/cluster-health.ts";
 import { checkEnded, isStageUnstarted } from "../rollout/stage-gate.ts";
 import { specOf, stagesOf } from "../strategy.ts";
 import { backOff, backOffBlocked } from "../timing.ts";
-import { decideHold, idleAtGate } from "./gate.ts";
+import { idleAtGate } from "./gate.ts";
+import { decideHold } from "./hold.ts";
 import { awaitAfterHook, blockForFailedHook, failForFailedHook, nextAfterHook, progressOf } from "./hook-steps.ts";
 import { findOtherHolder } from "./lease.ts";
 import { idleForWorkload, type NextStep, startNodes } from "./start-nodes.ts";
@@ -29,17 +30,13 @@ export async function decideNextStep(context: ReconcileContext, gate: Gate): Pro
 
   // The cluster was dropped, or its rollout is over. In the second case a result that it has reached stands.
   if (gate.kind === "closed" && gate.state === "skipped") {
-    if (clusterRollout.dropped) return idleAtGate(context, gate);
+    if (clusterRollout.dropped || standing === "held") return idleAtGate(context, gate);
     if (state.isFinal(standing)) return state.toSameState(clusterRollout, clusterRollout.why);
     return (planned && findFailure(context)) ?? idleAtGate(context, gate);
   }
 
-  if (standing === "held" && gate.kind === "undecided") return waitForGate;
-  const hold = decideHold(context, gate);
-  if (hold && hold.state !== "held") return hold;
-  // A hold neither hides a failure, nor keeps a cluster at the target from being verified again.
-  if (hold && (standing === "held" || planned?.verdict?.standing !== "succeeded"))
-    return (planned && findFailure(context)) ?? hold;
+  const hold = decideHold(context);
+  if (hold) return (hold.state === "held" && planned && findFailure(context)) || hold;
 
   // A plan that ends before it has made any task leaves an earlier rollout's tasks, and so would the next plan.
   const outdated = !planned?.verdict && next.some(({ rolloutId }) => rolloutId !== rollout.id);
@@ -73,7 +70,9 @@ export async function decideNextStep(context: ReconcileContext, gate: Gate): Pro
 /** A stage goes on without a held cluster, so one that the release has made unhealthy must not become one. */
 async function idleOrHold(context: ReconcileContext, gate: Closed): Promise<state.Idle> {
   const mayBeHarmed = gate.state === "held" && context.clusterRollout.begun && context.active.length === 0;
-  const unhealthy = mayBeHarmed ? ((await awaitStableNodes(context)) ?? (await checkWorkloads(context))) : undefined;
+  if (!mayBeHarmed) return idleAtGate(context, gate);
+  const unhealthy =
+    (await awaitClusterChecks(context)) ?? (await awaitStableNodes(context)) ?? (await checkWorkloads(context));
   return unhealthy ?? idleAtGate(context, gate);
 }
 

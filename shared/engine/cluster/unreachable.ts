@@ -6,13 +6,14 @@ import type { ActiveTask, NodeTask } from "../../model/records/node-task.ts";
 import { plansDigest } from "../../model/records/rollout.ts";
 import { HOUR, MINUTE, SECOND } from "../../time/clock.ts";
 import * as state from "../cluster-state.ts";
-import { lostDuringUpgrade } from "../conditions/cluster.ts";
+import { lostDuringUpgrade, silentThoughHeld } from "../conditions/cluster.ts";
 import type { Decision, ReconcileRecords } from "../context.ts";
 import { installedBy } from "../node/context.ts";
 import { toSucceededTask } from "../node/verify.ts";
 import { specOf, stagesOf, verifyTimeoutMs } from "../strategy.ts";
 import { backOff, backOffBlocked, earliest } from "../timing.ts";
-import { clusterGate, decideHold, idleAtGate } from "./gate.ts";
+import { clusterGate, idleAtGate } from "./gate.ts";
+import { decideSilentHold } from "./hold.ts";
 import { awaitDeletion } from "./lease.ts";
 import { findFailure, pendingSoakMs } from "./next-step.ts";
 
@@ -90,10 +91,8 @@ function decideBetweenNodes(context: Context, why: Condition): ClusterRollout {
   const { standing, begun, slot, dropped } = clusterRollout;
   const retrying = clusterRollout.retry !== undefined;
 
-  const gate = clusterGate(context);
-  const hold = decideHold(context, gate);
+  const hold = decideSilentHold(context);
   if (hold) return state.becomeIdle(withoutSlot(clusterRollout), hold, now);
-  if (standing === "held") return state.keepState(clusterRollout, now);
 
   // A finished cluster keeps its result, except that one in its soak has to answer.
   const soaking = standing === "succeeded" && pendingSoakMs(context) > 0;
@@ -105,9 +104,11 @@ function decideBetweenNodes(context: Context, why: Condition): ClusterRollout {
   if (failure) return state.becomeIdle(stopChecking(clusterRollout), failure, now);
 
   const record = withoutSlot(clusterRollout);
+  const gate = clusterGate(context);
   if (gate.kind === "closed" && gate.forGood) return state.becomeIdle(record, idleAtGate(context, gate), now);
   const toSilent = isReleaseSuspect(context) ? state.toAiling : state.toUnreachable;
-  return state.becomeIdle(record, toSilent(why, backOffBlocked(context)), now);
+  const silence = gate.kind === "closed" && gate.state === "held" ? silentThoughHeld(why, clusterRollout) : why;
+  return state.becomeIdle(record, toSilent(silence, backOffBlocked(context)), now);
 }
 
 /** The cluster went silent in its soak or while unhealthy, and its stage does not allow for unreachable clusters. */

@@ -21,6 +21,17 @@ export function clusterHeld(cluster: string, { by, reason }: Hold, until: string
   return { reason: "Held", message };
 }
 
+export function silentThoughHeld(
+  { reason, message }: Condition,
+  { upgrade, cluster }: { upgrade: string; cluster: string },
+): Condition {
+  const remedy = `To go on without it: fleetroll skip ${upgrade} ${cluster}`;
+  return {
+    reason,
+    message: `${message} It is held, but this rollout has changed it, and must see that it is healthy. ${remedy}`,
+  };
+}
+
 export function clusterPausedByRun(cluster: string): Condition {
   const message = `Cluster ${cluster} is paused in the files of this run. To go on, run them with paused: false.`;
   return { reason: "Paused", message };

@@ -147,8 +147,9 @@ export function clusterBeingChecked(cluster: string): Condition {
   return { reason: "Planning", message: `Cluster ${cluster} is being checked.` };
 }
 
-export function waitingForSlot(cluster: string, stage: string): Condition {
-  const message = `Cluster ${cluster} starts when the concurrency of stage ${stage} allows another.`;
+export function waitingForSlot(cluster: string, stage: string, expedited = false): Condition {
+  const also = expedited ? ", and no earlier stage has an unhealthy cluster" : "";
+  const message = `Cluster ${cluster} starts when the concurrency of stage ${stage} allows another${also}.`;
   return { reason: "WaitingForSlot", message };
 }
 

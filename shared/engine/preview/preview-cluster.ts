@@ -118,7 +118,7 @@ async function checkStart(
   const pending = tasks.filter((task) => task.phase === "Pending" && !isActive(task));
   if (pending.length === 0) return { blockers: [], notes: [], waits: [] };
   const disabled = pending.filter(({ revision }) => revisionOf(context, revision).plan.spec.concurrency === 0);
-  const calendar = describeCalendar(context);
+  const calendar = describeCalendar(context, pending);
   const never = calendar.closed.filter(({ reason }) => reason === "WindowNeverOpens");
   const ofCluster = [
     await findUnstableNode(context),

@@ -78,7 +78,9 @@ function assessStages(context: RolloutContext): StageAssessment[] {
   const unfinished = specified.map(
     ({ name }) => countClusters(stateCounts.get(name) ?? {}, [...UNFINISHED_STATES, "unreachable", "failed"]) > 0,
   );
-  const nothingToDo = !rollout.worked && !unfinished.includes(true);
+  // A held cluster relies on the soaks later.
+  const nothingToDo =
+    !rollout.worked && !unfinished.includes(true) && ![...stateCounts.values()].some(({ held }) => held);
   const recordOf = (name: string): StageRecord => stageRecordOf(rollout, name) ?? { name };
   const assessed: StageAssessment[] = [];
   for (const [index, stage] of specified.entries()) {
@@ -209,7 +211,7 @@ function collectWarnings({ rollout, stateCounts }: RolloutContext, stages: Stage
     ),
     ...about(countClusters(stateCounts.get(NO_STAGE) ?? {}), "matched no stage, and will not be upgraded"),
     ...about(countClusters(stateCounts.get(NOT_IMPORTED) ?? {}), "will take part once imported"),
-    ...about(total("held"), "will catch up once no longer held"),
+    ...about(total("held"), "passed over while held"),
     ...about(countClusters(stateCounts.get(LEFT) ?? {}), "left the rollout, by being relabelled or deleted"),
     ...(total("succeeded") + total("skipped") > 0 ? about(total("unmatched"), unmatched) : []),
     ...(rollout.rollback || stages.some(({ phase }) => phase === "Failed")

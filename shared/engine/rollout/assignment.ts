@@ -91,15 +91,18 @@ export function assignCluster(
   );
 }
 
-/** A waiting cluster is held at once. For any other, a reconcile decides. A run's own record has no hold. */
+/** A cluster that waits untouched is held at once. Any other is woken, for `cluster/hold.ts` to decide. */
 function followHold({ now, rollout, cluster }: AssignmentContext, record: ClusterRollout): ClusterRollout {
+  // A run's own record has no hold, and the run is woken when the fleet's changes.
   if (cluster.fromRun || record.dropped) return record;
   const hold = checkHold(cluster, now);
-  const { standing, begun, why } = record;
-  if (hold && standing === "waiting" && !begun && !rollout.rollback)
-    return holdCluster(record, hold.why, hold.until, now);
-  const outdated = why?.reason === "Held" ? why.message !== hold?.why.message : hold && !isFinal(standing);
-  return outdated && standing !== "waiting" && standing !== "halted" ? wake(record, now) : record;
+  const { standing, begun, why, due } = record;
+  if (standing === "waiting")
+    return hold && !begun && !rollout.rollback ? holdCluster(record, hold.why, hold.until, now) : record;
+  if (why?.reason === "Held") return why.message === hold?.why.message ? record : wake(record, now);
+  // A failed cluster has a timer only for the end of its hold.
+  const affected = hold ? !isFinal(standing) : standing === "failed" && due !== undefined;
+  return affected ? wake(record, now) : record;
 }
 
 function lastBegunIn(record: ClusterRollout | undefined): number | undefined {
@@ -122,6 +125,9 @@ function join({ now, rollout, cluster }: AssignmentContext, stage: string, old?:
   const fresh = { ...joined, ...hooks, lastWrite: old?.lastWrite, begunIn: lastBegunIn(old), retry };
   if (old && !rollout.rollback && wasLostToSameRelease(old, rollout))
     return inheritFailure({ ...fresh, lostTo: old.lostTo }, old.why, now);
+  // A held cluster cannot show that a new rollout has fixed it.
+  if (old && !old.slot && !rollout.rollback && toUnresolvedFailure(old) && checkHold(cluster, now))
+    return inheritFailure(fresh, old.why, now);
   if (!old?.slot) return fresh;
   const { lease, unreachableSince, reachableSince } = old;
   const slot = { stage: old.slot.stage, pool: slotPool(rollout) };

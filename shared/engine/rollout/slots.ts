@@ -36,3 +36,9 @@ export function countMoves(rollout: Rollout, pace: Pace, now: number, clusters: 
   const { until, moved } = currentSecond(rollout, now);
   return { paced: { until, moved: moved + Math.ceil(clusters) } };
 }
+
+/** An expedited cluster needs no evidence that the release is safe, but does not go past a sign that it is not. */
+export function unhealthyStageBefore(stages: StageAssessment[], name: string): string | undefined {
+  const index = stages.findIndex((stage) => stage.name === name);
+  return stages.slice(0, index).find(({ counts }) => counts.ailing)?.name;
+}

@@ -98,7 +98,7 @@ export function clusterCondition(
       const previous = expedited ? undefined : stageRecordOf(rollout, stage)?.waitsFor;
       const wait =
         previous === undefined
-          ? conditions.waitingForSlot(cluster, stage)
+          ? conditions.waitingForSlot(cluster, stage, expedited !== undefined)
           : conditions.waitingForRecheck(stage, previous);
       return checkClusterMayStart(upgrade, rollout, clusterRollout) ?? wait;
     }

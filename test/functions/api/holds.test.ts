@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { DAY, HOUR, MINUTE } from "../../../shared/time/clock.ts";
-import { cluster, NEW, NEWER, OLD, recipeUpgrade } from "../../support/documents.ts";
+import { calendar, cluster, NEW, NEWER, OLD, recipeUpgrade } from "../../support/documents.ts";
 import { CANARY, documents, FAILS, useFleet, useRings } from "../../support/sandbox-fleet.ts";
 import { timesOf } from "../../support/sandbox-history.ts";
 
@@ -16,7 +16,7 @@ describe("a held cluster", () => {
     expect(message).toMatch(/^Cluster canary-1 is held until .*2027-01-06 00:00.*Tokyo/);
     t.clusters["canary-1"].takeApiAway({ forMs: DAY });
     await t.home.apply(documents(STAGES));
-    const warnings = ["1 cluster will catch up once no longer held."];
+    const warnings = ["1 cluster passed over while held."];
     expect(await t.ended()).toMatchObject({ phase: "Succeeded", counts: { Succeeded: 2, Skipped: 1 }, warnings });
     expect(await t.clusterStatus("canary-1")).toMatchObject({
       ...{ stage: "canary", reason: "Held", nextCheckAt: "2027-01-05T15:00:00.000Z" },
@@ -155,7 +155,127 @@ describe("a held cluster", () => {
   });
 });
 
+describe("a hold hides nothing that the release has done", () => {
+  async function useFailedCanary() {
+    const t = await useRings(["canary-1", "canary-2", "prod-1"]);
+    const script = t.clusters["canary-2"].script(FAILS);
+    await t.home.apply(documents(STAGES));
+    await t.ended();
+    script.remove();
+    await t.api.hold({ cluster: "canary-2", until });
+    return t;
+  }
+
+  it.each([
+    ["a retry", (t) => t.api.retry({ upgrade: "up" })],
+    ["an edit", (t) => t.home.apply(documents(STAGES, { concurrency: 2 }))],
+    ["a new rollout", (t) => t.home.apply(documents(STAGES, { serviceAccountName: "other" }))],
+  ])("a canary stays failed through %s, until it is skipped", async (_what, goOn) => {
+    const t = await useFailedCanary();
+    await goOn(t);
+    expect(await t.statusAfter(HOUR)).toMatchObject({ phase: "Failed", reason: "JobFailed" });
+    expect(t.touched()).not.toContain("prod-1");
+    await t.api.skip({ upgrade: "up", cluster: "canary-2" });
+    expect(await t.statusAfter(HOUR)).toMatchObject({ phase: "Succeeded", counts: { Succeeded: 2 } });
+  });
+
+  it("a retry says so, and works after unhold", async () => {
+    const t = await useFailedCanary();
+    expect((await t.api.retry({ upgrade: "up" })).warnings).toEqual([expect.stringContaining("hold ends: canary-2")]);
+    await t.world.runFor(MINUTE);
+    await t.api.unhold({ cluster: "canary-2" });
+    await t.api.retry({ upgrade: "up" });
+    expect(await t.statusAfter(HOUR)).toMatchObject({ phase: "Succeeded", counts: { Succeeded: 3 } });
+  });
+
+  it("a tolerated failure is tried again by the next rollout, once the hold ends", async () => {
+    const t = await useRings(["prod-1", "prod-2"]);
+    const tolerant = { stages: [{ name: "prod", maxFailures: 1 }] };
+    t.clusters["prod-1"].script({ ...FAILS, times: 1 });
+    await t.home.apply(documents(tolerant));
+    await t.ended();
+    await t.api.hold({ cluster: "prod-1", until });
+    await t.home.apply(documents(tolerant, { version: NEWER }));
+    expect((await t.statusAfter(HOUR)).counts).toEqual({ Succeeded: 1, Failed: 1 });
+    await t.api.unhold({ cluster: "prod-1" });
+    expect((await t.statusAfter(10 * MINUTE)).counts).toEqual({ Succeeded: 2 });
+  });
+
+  it("a check that fails between two nodes still holds the stage back", async () => {
+    const t = await useRings(["canary-1", "canary-2", "prod-1"], 1);
+    const health = { apiVersion: "example.com/v1", kind: "Health" };
+    const setWell = (each, well: boolean) => each.putObject({ ...health, metadata: { name: "shop" }, well });
+    for (const each of t.all()) setWell(each, true);
+    await t.home.apply(
+      documents({ ...STAGES, checks: [{ name: "shop", resource: { ...health, expression: "object.well" } }] }),
+    );
+    await t.untilPodRuns("canary-1");
+    await t.api.pause({ upgrade: "up" });
+    await t.world.runFor(5 * MINUTE);
+    setWell(t.clusters["canary-1"], false);
+    await t.api.hold({ cluster: "canary-1", until });
+    await t.api.resume({ upgrade: "up" });
+    expect([(await t.statusAfter(HOUR)).reason, t.touched()]).toEqual(["CheckFailed", ["canary-1"]]);
+  });
+
+  it("the canary soaks for the clusters that are held", async () => {
+    const t = await useRings(["canary-1", "prod-1"]);
+    t.clusters["canary-1"].setVersion("s1", NEW);
+    await t.api.hold({ cluster: "prod-1", until: "2027-01-04T13:00:00Z" });
+    await t.home.apply(documents({ stages: [{ ...CANARY, soak: "3h" }, { name: "prod" }] }));
+    expect([(await t.statusAfter(2 * HOUR)).reason, t.touched()]).toEqual(["Soaking", []]);
+  });
+
+  it("a canary that goes silent in its soak is waited for, with the way out", async () => {
+    const t = await useRings(["canary-1", "canary-2", "prod-1"]);
+    await t.home.apply(documents({ stages: [{ ...CANARY, soak: "1h" }, { name: "prod" }] }));
+    await t.untilReason("Soaking");
+    await t.api.hold({ cluster: "canary-2", until });
+    t.clusters["canary-2"].takeApiAway();
+    expect((await t.statusAfter(2 * HOUR)).message).toMatch(/It is held, but .* fleetroll skip up canary-2$/);
+    const { items } = await t.api.preview({ resources: [], asApply: true });
+    expect(items[0].clusters[1].blockers).toMatchObject([{ reason: "Unreachable" }]);
+  });
+});
+
+describe("a held cluster may be switched off", () => {
+  it("once its stage has passed", async () => {
+    const t = await useRings(["canary-1", "canary-2", "prod-1"]);
+    await t.home.apply(documents({ stages: [CANARY, { name: "prod", approval: true }] }));
+    await t.untilReason("ApprovalNeeded");
+    await t.api.hold({ cluster: "canary-2", until });
+    t.clusters["canary-2"].takeApiAway();
+    await t.api.approve({ upgrade: "up", stage: "prod" });
+    expect(await t.ended()).toMatchObject({ phase: "Succeeded", counts: { Succeeded: 2, Skipped: 1 } });
+  });
+
+  it("when it is partly upgraded, through a pause, an abort and a retry", async () => {
+    const t = await useRings(["prod-1", "prod-2"], 1);
+    await t.home.apply(documents());
+    await t.untilPodRuns("prod-1");
+    await t.api.pause({ upgrade: "up" });
+    await t.world.runFor(5 * MINUTE);
+    await t.api.hold({ cluster: "prod-1", until });
+    await t.world.runFor(2 * MINUTE);
+    t.clusters["prod-1"].takeApiAway();
+    await t.api.abort({ upgrade: "up" });
+    await t.home.apply([calendar("any")]);
+    await t.world.runFor(MINUTE);
+    await t.api.resume({ upgrade: "up" });
+    await t.api.retry({ upgrade: "up" });
+    expect(await t.statusAfter(HOUR)).toMatchObject({ phase: "Succeeded", counts: { Succeeded: 1, Skipped: 1 } });
+  });
+});
+
 describe("hold", () => {
+  it("takes the last day that there is", async () => {
+    const t = await useFleet();
+    await t.api.hold({ cluster: "edge", until: "9999-12-31" });
+    await t.home.apply(documents());
+    expect((await t.statusAfter(MINUTE)).reason).toBe("Held");
+    expect((await t.api.listClusters({})).items[0].status.hold.until).toBe("9999-12-31T00:00:00.000Z");
+  });
+
   it.each(["2027-01-03", "2027-01-04T11:59:00Z"])("refuses %s, which is past, and changes nothing", async (past) => {
     const t = await useFleet();
     await expect(t.api.hold({ cluster: "edge", until: past })).rejects.toThrow(

@@ -97,6 +97,29 @@ describe("an expedited cluster", () => {
     expect(await t.statusAfter(10 * MINUTE)).toMatchObject({ reason: "Soaking", counts: { Succeeded: 2 } });
   });
 
+  it("does not go past a canary that has become unhealthy meanwhile", async () => {
+    const t = await useSoaking({ approval: true });
+    await expedite(t);
+    t.clusters["canary-1"].setReady("s1", false);
+    await t.untilReason("NodeNotReady");
+    await expect(expedite(t, { cluster: "prod-1" })).rejects.toThrow(/stage canary is unhealthy.*canary-1/);
+    await t.api.approve({ upgrade: "up", stage: "prod" });
+    await t.world.runFor(HOUR);
+    expect((await t.clusterStatus("prod-2")).message).toContain("no earlier stage has an unhealthy cluster");
+    t.clusters["canary-1"].setReady("s1", true);
+    await t.world.runFor(15 * MINUTE);
+    expect(t.touched()).toEqual(["canary-1", "prod-2"]);
+  });
+
+  it("is no longer expedited once it was skipped", async () => {
+    const t = await useSoaking({ approval: true });
+    await expedite(t);
+    await t.api.skip({ upgrade: "up", cluster: "prod-2" });
+    await t.api.retry({ upgrade: "up", cluster: "prod-2" });
+    await t.world.runFor(MINUTE);
+    expect((await t.clusterStatus("prod-2")).reason).toBe("WaitingForStage");
+  });
+
   it("waits its turn for the next target", async () => {
     const t = await useSoaking({ approval: true });
     await expedite(t, { ignoreCalendar: true });
