@@ -4,7 +4,7 @@ import { frozenSpan } from "../../../shared/engine/calendar/gates.ts";
 import type { Span } from "../../../shared/engine/calendar/wall-clock.ts";
 import type { Freeze, Window } from "../../../shared/model/calendar.ts";
 import type { ClusterSpec } from "../../../shared/model/cluster.ts";
-import { quoted } from "../../../shared/text/wording.ts";
+import { count, quoted } from "../../../shared/text/wording.ts";
 import type { ResolvedUpgrade } from "./fleet.ts";
 
 // How a change alters the freezes and windows of one cluster, now or in the future.
@@ -200,11 +200,20 @@ function windowEffects(before: Bindings, after: Bindings): ClusterEffect[] {
   });
 }
 
+/** Each one is counted for every cluster of the fleet. */
+const MAX_EFFECTS = 50;
+
+/** Of too many, those that let nodes start are kept. */
 export function calendarEffects(before: Bindings, after: Bindings, now: number): ClusterEffect[] {
   const [earlier, later] = [freezesOf(before, now), freezesOf(after, now)];
-  return [
+  const effects = [
     ...freezeEffects(earlier, later, after),
     ...overrideEffects(before, after, later, now),
     ...windowEffects(before, after),
   ];
+  if (effects.length <= MAX_EFFECTS) return effects;
+  const sorted = effects.toSorted((a, b) => Number(b.frees !== undefined) - Number(a.frees !== undefined));
+  const { owner, frees } = sorted[MAX_EFFECTS] ?? {};
+  const start = `Makes ${count(effects.length - MAX_EFFECTS, "more change")} to freezes and windows on`;
+  return [...sorted.slice(0, MAX_EFFECTS), { start, owner, frees }];
 }

@@ -87,6 +87,12 @@ describe("a freeze", () => {
     expect(minorsOnly["Upgrade up"]).toEqual([`Lifts ${title} on ${ALL}.`]);
   });
 
+  it("that is lifted is not lost among many that are added", async () => {
+    const added = Array.from({ length: 60 }, (_, index) => ({ ...EASTER, name: `new-${index}` }));
+    const found = (await effects(await useStores(), [retail({ freezes: added })]))["Calendar retail"];
+    expect([found[0], found.at(-1)]).toEqual([LIFTED, `Makes 10 more changes to freezes and windows on ${ALL}.`]);
+  });
+
   it("is lifted by an override, and by a cluster's time zone", async () => {
     const t = await useStores();
     const override = { freezes: ["holidays"], until: "2027-01-05T10:00:00Z", reason: "a fix" };
