@@ -27,7 +27,7 @@ async function diffAllPages(api: Api, input: Input<"diff">): Promise<Output<"dif
 
 export async function diff(options: DiffOptions): Promise<number> {
   const { output, home, server } = options;
-  const { files, input } = await readApplyInput(options);
+  const { files, input } = await readApplyInput({ ...options, localOnly: true });
   const reply = await withSession({ home, server }, "snapshot", ({ api }) => diffAllPages(api, input));
   const { items, clusterEffects, notCompared } = reply;
   const problems = reply.problems.map((problem) => locateProblem(files, problem));

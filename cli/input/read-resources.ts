@@ -11,6 +11,8 @@ import { lineOf, parseTrees, type Tree } from "./tree.ts";
 
 export interface FileFlags extends PathFlags {
   set: string[];
+  /** Refuse a kustomization for which kustomize would fetch anything. */
+  localOnly?: boolean;
 }
 
 export function namesFiles({ file, kustomize = [] }: PathFlags): boolean {
@@ -97,6 +99,10 @@ export async function readResources(flags: FileFlags): Promise<ReadResources> {
   }
   const variables = parseVariables(flags.set);
   const findings = new Findings();
+  if (flags.localOnly && flags.kustomize?.length) {
+    await (await import("./remote-entries.ts")).reportRemoteEntries(flags.kustomize, findings);
+    findings.finish();
+  }
   const { sources, subfolders } = await listSources(flags, findings);
   const names = sources.map(({ name }) => name);
   const found = new Map<string, LocatedResource>();

@@ -66,7 +66,7 @@ export function readTextFile(path: string): Promise<string> {
 }
 
 /** False for a link that leads nowhere, or in a circle. */
-function isFolder(path: string): boolean {
+export function isFolder(path: string): boolean {
   return existsSync(path) && statSync(path).isDirectory();
 }
 

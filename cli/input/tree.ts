@@ -75,6 +75,12 @@ function measure(line: number, children: Tree[], ownSize: number): Pick<Tree, "l
   return { line, depth, size: children.reduce((sum, child) => sum + child.size, ownSize) };
 }
 
+/** As in kubectl, `"<<"` in quotes is a key like any other. */
+function isMergeKey(key: ParsedNode | null): boolean {
+  if (!isScalar(key) || key.source !== "<<") return false;
+  return key.tag ? key.tag === `${STANDARD_TAG}merge` || key.tag === "!" : key.type === "PLAIN";
+}
+
 class TreeBuilder {
   readonly #anchors = new Map<string, { tree: Tree; aliases: number }>();
   readonly #lineAt: YamlDocument["lineAt"];
@@ -128,7 +134,7 @@ class TreeBuilder {
       if (key.type !== "scalar") throw new Unreadable("a key must be text; put it in quotes", key.line);
       if (/^[^\S ]/.test(key.text)) throw new Unreadable(SPECIAL_SPACES, key.line);
       const value = this.build(pair.value, key.line);
-      if (key.text !== "<<") {
+      if (!isMergeKey(pair.key)) {
         fields.set(key.text, { line: key.line, value, replaces: writtenOnLine.get(key.text) });
         writtenOnLine.set(key.text, key.line);
         continue;
