@@ -1,6 +1,6 @@
 import { judgeFleet } from "../../shared/engine/rollout/fleet-blockers.ts";
 import { UserError } from "../../shared/errors.ts";
-import type { Api, Input } from "../../shared/model/api/operations.ts";
+import { type Api, CLUSTERS_PER_PAGE, type Input } from "../../shared/model/api/operations.ts";
 import type { Preview } from "../../shared/model/api/views.ts";
 import type { Resource } from "../../shared/model/resource.ts";
 import { EXIT } from "../exit.ts";
@@ -28,17 +28,33 @@ async function defaultsToFleet(api: Api, options: PlanOptions, resources: Resour
   return items.some(({ status }) => !status.fromRun && status.reason !== "NotImported");
 }
 
+/** Gives the resources that each later page needs, if it is asked in order. */
+function pagedResources(resources: Resource[]): (after: string) => Pick<Input<"preview">, "resources" | "through"> {
+  const others = resources.filter(({ kind }) => kind !== "Cluster");
+  const clusters = resources
+    .filter(({ kind }) => kind === "Cluster")
+    .sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
+  let from = 0;
+  return (after) => {
+    while (from < clusters.length && (clusters[from]?.metadata.name ?? "") <= after) from++;
+    const own = clusters.slice(from, from + CLUSTERS_PER_PAGE);
+    const isLast = from + own.length === clusters.length;
+    return { resources: [...others, ...own], through: isLast ? undefined : own.at(-1)?.metadata.name };
+  };
+}
+
 export async function previewAllPages(api: Api, input: Input<"preview">): Promise<Preview[]> {
   const first = await api.preview(input);
   say(...first.notes);
   warn(...first.warnings);
   // The server judges the fleet itself when one page holds every cluster.
   if (first.next === undefined) return first.items;
-  for (let after: string | undefined = first.next; after !== undefined; ) {
-    const { items, next } = await api.preview({ ...input, after });
-    for (const { upgrade, clusters } of items)
+  const resourcesAfter = pagedResources(input.resources);
+  for (let page = first; page.next !== undefined; ) {
+    const { next: after, resolved } = page;
+    page = await api.preview({ ...input, after, resolved, ...(resolved && resourcesAfter(after)) });
+    for (const { upgrade, clusters } of page.items)
       first.items.find((item) => item.upgrade === upgrade)?.clusters.push(...clusters);
-    after = next;
   }
   return first.items.map((item) => judgeFleet(item, input.clusters !== undefined));
 }

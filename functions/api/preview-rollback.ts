@@ -1,14 +1,14 @@
 import pMap from "p-map";
 import { checkPaused } from "../../shared/engine/rollout/stage-gate.ts";
 import type { ApiContext } from "../../shared/handler-context.ts";
-import type { Input, Output } from "../../shared/model/api/operations.ts";
+import { CLUSTERS_PER_PAGE, type Input, type Output } from "../../shared/model/api/operations.ts";
 import { type ClusterRecord, isLive } from "../../shared/model/records/cluster-record.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { clustersFor, selectableClusters } from "../../shared/state/clusters.ts";
 import { ranges } from "../../shared/state/keys.ts";
 import { CLUSTER } from "../../shared/state/record-types.ts";
 import type { RecordPage } from "../../shared/state/table.ts";
-import { A_PAGE_AT_ONCE, CLUSTERS_PER_PAGE, dryRunContext, previewOfCluster } from "./preview.ts";
+import { A_PAGE_AT_ONCE, dryRunContext, previewOfCluster } from "./preview.ts";
 import { loadRollout } from "./steer/command.ts";
 import { checkCanRollBack, startRollback } from "./steer/rollback.ts";
 import { targetsIn } from "./views.ts";

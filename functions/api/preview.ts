@@ -17,11 +17,11 @@ import {
 } from "../../shared/engine/rollout/fleet-blockers.ts";
 import { checkApproval, checkClusterTurn, checkStopped } from "../../shared/engine/rollout/stage-gate.ts";
 import { isResolved } from "../../shared/engine/target/resolution.ts";
-import { ClusterError } from "../../shared/errors.ts";
+import { ClusterError, UserError } from "../../shared/errors.ts";
 import { type ApiContext, type HandlerContext, leaseTermsIn } from "../../shared/handler-context.ts";
 import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
 import { withMemoisedReader } from "../../shared/kube/memoised-reader.ts";
-import type { Input, Output } from "../../shared/model/api/operations.ts";
+import { CLUSTERS_PER_PAGE, type Input, type Output } from "../../shared/model/api/operations.ts";
 import type { Blocker, ClusterPreview, Preview } from "../../shared/model/api/views.ts";
 import type { Condition } from "../../shared/model/reasons.ts";
 import { type ClusterRecord, isImported, isLive } from "../../shared/model/records/cluster-record.ts";
@@ -31,7 +31,7 @@ import type { Revision } from "../../shared/model/records/plan-record.ts";
 import { type Rollout, revisionsOf } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import type { Upgrade } from "../../shared/model/upgrade.ts";
-import { resolveTarget } from "../../shared/resolve/resolve-target.ts";
+import { resolveTarget, type TargetInputs } from "../../shared/resolve/resolve-target.ts";
 import { calendarsAsOf } from "../../shared/state/calendars.ts";
 import { loadRevisions } from "../../shared/state/cluster-context.ts";
 import { clusterFor, protectionsOf, selectableClusters } from "../../shared/state/clusters.ts";
@@ -45,9 +45,16 @@ import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts"
 import { apply, applyResources, isFromRun } from "./apply/apply.ts";
 import { importCluster } from "./import-cluster.ts";
 import { upgradeNamed } from "./lookup.ts";
+import {
+  digestOfTargets,
+  parseResolved,
+  type Resolved,
+  readPage,
+  requireSameTargets,
+  withinPage,
+} from "./preview-pages.ts";
 import { stageNameOf, targetsIn } from "./views.ts";
 
-export const CLUSTERS_PER_PAGE = 50;
 /** The clusters that a `run` names come in one request, however many they are. */
 export const A_PAGE_AT_ONCE = { concurrency: CLUSTERS_PER_PAGE };
 
@@ -137,10 +144,12 @@ async function resolveLateVersions(
   context: ApiContext,
   upgrade: UpgradeRecord,
   previews: ClusterPreview[],
+  memo: TargetInputs,
 ): Promise<boolean> {
   const late = previews.filter(({ blockers }) => blockers.some(({ reason }) => reason === "Resolving"));
   await pMap(late, ({ name }) => refreshCluster(context, upgrade, name), A_PAGE_AT_ONCE);
-  for (const { name } of late) await resolveTarget(context, { upgrade: upgrade.resource.metadata.name, cluster: name });
+  for (const { name } of late)
+    await resolveTarget(context, { upgrade: upgrade.resource.metadata.name, cluster: name }, { memo });
   return late.length > 0;
 }
 
@@ -160,11 +169,15 @@ export function dryRunContext(context: ApiContext): ApiContext {
   };
 }
 
-async function resolveAndRead(context: ApiContext, name: string): Promise<{ waiting?: Condition; warnings: string[] }> {
+async function resolveAndRead(
+  context: ApiContext,
+  name: string,
+  memo: TargetInputs,
+): Promise<{ waiting?: Condition; warnings: string[] }> {
   const upgrade = await upgradeNamed(context.table, name);
   // The real pipeline may read the same channel at this moment, and a dry run has no queue to bring a retry.
   const { waiting, warnings } = await retryOnConflict(async () => {
-    await resolveTarget(context, { upgrade: name });
+    await resolveTarget(context, { upgrade: name }, { memo });
     const resolution = await context.table.get(RESOLUTION, keys.resolution(name));
     return isResolved(upgrade, resolution) ? resolution : undefined;
   });
@@ -182,16 +195,17 @@ async function resolveAsIfDue(
   context: ApiContext,
   { resource, name }: Previewed,
   { resources, run }: Input<"apply">,
+  memo: TargetInputs,
 ): Promise<Pick<Preview, "blockers" | "waits" | "warnings">> {
   const { schedule, minReleaseAge, ...spec } = resource.spec;
-  const now = await resolveAndRead(context, name);
+  const now = await resolveAndRead(context, name, memo);
   if (schedule || minReleaseAge) {
     const due = { ...resource, spec };
     // An Upgrade that is not in the files was read from the store, where its URLs are sealed already.
     if (!resources.includes(resource)) await applyResources(context, { resources: [due] });
     else await apply(context, { resources: resources.map((each) => (each === resource ? due : each)), run });
   }
-  const { waiting } = schedule || minReleaseAge ? await resolveAndRead(context, name) : now;
+  const { waiting } = schedule || minReleaseAge ? await resolveAndRead(context, name, memo) : now;
   const repeats = schedule?.repeat
     ? ["Each tick of the schedule runs the Plans again, also on nodes that are shown as done."]
     : [];
@@ -209,38 +223,58 @@ async function stagesAnyCluster({ table }: ApiContext, upgrade: UpgradeRecord): 
     .some((cluster) => (stageOf(upgrade, upgrade.scope, cluster) ?? NO_STAGE) !== NO_STAGE);
 }
 
+/** `earlierPages` is undefined on the first page. */
 async function previewOfUpgrade(
   context: ApiContext,
   { resource, name: stored }: Previewed,
   input: Input<"apply">,
   fleet: ClusterRecord[],
-): Promise<Preview> {
+  earlierPages: Resolved[] | undefined,
+): Promise<{ item: Preview; resolved: Resolved }> {
   const { name } = resource.metadata;
-  const { blockers, waits, warnings } = await resolveAsIfDue(context, { resource, name: stored }, input);
+  const earlier = earlierPages?.find(({ upgrade }) => upgrade === name);
+  const inputs = earlier?.inputs ?? { channels: {} };
+  const { blockers, waits, warnings } = await resolveAsIfDue(context, { resource, name: stored }, input, inputs);
   const upgrade = await upgradeNamed(context.table, stored);
   const page = upgrade.scope ? await selectableClusters(context.table, upgrade) : fleet;
   const first = blockers.length > 0 ? undefined : await newestRollout(context, upgrade);
+  if (earlierPages) requireSameTargets(name, earlier, first);
   if (first?.rollback) blockers.push(releaseRolledBack(first, first.rollback));
-  if (!first || first.rollback) return { upgrade: name, targets: [], blockers, waits, warnings, clusters: [] };
+  if (!first || first.rollback) {
+    const item = { upgrade: name, targets: [], blockers, waits, warnings, clusters: [] };
+    return { item, resolved: { upgrade: name, inputs, targets: digestOfTargets(first) } };
+  }
 
-  const previewClusters = async (each: Rollout): Promise<ClusterPreview[]> => {
+  const previewClusters = async (of: Rollout): Promise<ClusterPreview[]> => {
+    const each = earlier ? { ...of, departures: earlier.departures } : of;
     const previews = await pMap(page, (cluster) => previewOfCluster(context, upgrade, each, cluster), A_PAGE_AT_ONCE);
     return previews.filter((cluster) => cluster !== undefined);
   };
   const found = await previewClusters(first);
-  const added = (await resolveLateVersions(context, upgrade, found))
+  const added = (await resolveLateVersions(context, upgrade, found, inputs))
     ? await newestRollout(context, upgrade)
     : undefined;
   const rollout = added ?? first;
   const clusters = added ? await previewClusters(added) : found;
   const stopped = checkStopped(upgrade, rollout);
   if (stopped) (stopped.reason === "Paused" ? waits : blockers).push(stopped);
-  const staged = clusters.some(({ stage }) => stage !== undefined) || (await stagesAnyCluster(context, upgrade));
+  const staged =
+    earlier?.staged ??
+    (clusters.some(({ stage }) => stage !== undefined) || (await stagesAnyCluster(context, upgrade)));
   if (!staged) blockers.push(noClustersSelected(upgrade, rollout));
   const settled = settledStages(resource.spec, rollout);
   const stages = previewStages(resource.spec, rollout);
   const previewed = { upgrade: name, targets: targetsIn(rollout), blockers, waits, warnings, stages, clusters };
-  return settled.length > 0 ? { ...previewed, settledStages: settled } : previewed;
+  return {
+    item: settled.length > 0 ? { ...previewed, settledStages: settled } : previewed,
+    resolved: {
+      upgrade: name,
+      inputs,
+      targets: digestOfTargets(rollout),
+      staged,
+      departures: (earlier ?? rollout).departures,
+    },
+  };
 }
 
 /**
@@ -274,7 +308,13 @@ async function upgradesToPreview(
 /** Imports, applies, resolves and plans as `run` or `apply` would, and changes nothing anywhere. */
 export async function preview(real: ApiContext, input: Input<"preview">): Promise<Output<"preview">> {
   const { resources, clusters, ignore, after } = input;
-  const context = dryRunContext(real);
+  if (input.resolved !== undefined && (after === undefined || clusters))
+    throw new UserError(
+      "resolved is for a later page of the imported clusters; give it with after, and without clusters.",
+    );
+  const earlierPages = input.resolved === undefined ? undefined : parseResolved(input.resolved);
+  const dryRun = dryRunContext(real);
+  const context = earlierPages ? { ...dryRun, table: withinPage(dryRun.table, after) } : dryRun;
   try {
     const imported = await pMap(
       clusters ?? [],
@@ -284,15 +324,24 @@ export async function preview(real: ApiContext, input: Input<"preview">): Promis
     const scope = clusters && imported.map(({ cluster }) => cluster.metadata.name);
     const run = (await showsApply(context, input)) ? undefined : { clusters: scope, ignore };
     const applied = await apply(context, { resources, run });
-    const query = { ...ranges.clusters, after, limit: CLUSTERS_PER_PAGE };
-    const { records, next } = clusters ? { records: [], next: undefined } : await context.table.page(CLUSTER, query);
+    const { records, next } = clusters ? { records: [], next: undefined } : await readPage(context.table, input);
     const items: Preview[] = [];
+    const forNextPage: Resolved[] = [];
     for (const upgrade of await upgradesToPreview(context, { resources, run }, applied)) {
-      const item = await previewOfUpgrade(context, upgrade, { resources, run }, records.filter(isLive));
+      const { item, resolved } = await previewOfUpgrade(
+        context,
+        upgrade,
+        { resources, run },
+        records.filter(isLive),
+        earlierPages,
+      );
+      forNextPage.push(resolved);
       const wholeFleet = after === undefined && next === undefined;
       items.push(wholeFleet ? judgeFleet(item, clusters !== undefined) : item);
     }
-    return { items, next, notes: applied.notes, warnings: applied.warnings };
+    // Those of a later page would take that page for the fleet.
+    const { notes, warnings } = earlierPages ? { notes: [], warnings: [] } : applied;
+    return { items, next, notes, warnings, resolved: next && JSON.stringify(forNextPage) };
   } finally {
     context.clients.close();
   }

@@ -1,4 +1,5 @@
-import { sameData } from "../data/digest.ts";
+import * as z from "zod";
+import { digestOf, sameData } from "../data/digest.ts";
 import { osRevisions } from "../engine/os-plan.ts";
 import { afterEdits } from "../engine/planning/stale-backup.ts";
 import { chooseTarget, type TargetContext } from "../engine/target/choose-target.ts";
@@ -11,7 +12,9 @@ import { DISTRIBUTION_NAMES } from "../model/distributions.ts";
 import type { Revision } from "../model/records/plan-record.ts";
 import {
   type Channel,
+  channelSchema,
   type FleetVersions,
+  fleetVersionsSchema,
   ownerOf,
   type Resolution,
   type UpgradeRecord,
@@ -29,6 +32,15 @@ import { currentChannel } from "./channels.ts";
 
 const CHANNEL_BUSY_MS = SECOND / 4;
 
+const withoutUrlSchema = channelSchema.omit({ url: true });
+
+/** What an Upgrade's target depends on, apart from its own records. Channels are listed by a digest of their URL. */
+export const targetInputsSchema = z.object({
+  channels: z.record(z.string(), withoutUrlSchema),
+  fleetVersions: fleetVersionsSchema.optional(),
+});
+export type TargetInputs = z.infer<typeof targetInputsSchema>;
+
 interface Loaded extends TargetContext {
   /** The current revisions of the Upgrade's Plans. */
   revisions: Revision[];
@@ -39,7 +51,9 @@ async function loadFleetVersions(
   upgrade: UpgradeRecord,
   resolution: Resolution | undefined,
   late: string[],
+  known: FleetVersions | undefined,
 ): Promise<FleetVersions> {
+  if (known) return addClusterVersions(known, upgrade, await clustersFor(context.table, upgrade, late));
   const [rollout, counted] = [await newestRollout(context, upgrade), resolution?.census];
   // A recount reads every cluster's record, so it is done only after an edit or a success, not at each poll.
   const succeededSince = rollout?.phase === "Succeeded" && counted?.after !== rollout.number;
@@ -53,7 +67,8 @@ async function loadTargetContext(
   context: WebContext,
   upgrade: UpgradeRecord,
   abandonedBefore: number,
-  late?: string,
+  late: string | undefined,
+  memo: TargetInputs | undefined,
 ): Promise<Loaded | undefined> {
   const { table, clock } = context;
   const { spec, metadata } = upgrade.resource;
@@ -61,10 +76,15 @@ async function loadTargetContext(
   const resolution = await table.get(RESOLUTION, keys.resolution(metadata.name));
   const scheduledAt = scheduleStateOf(upgrade, resolution, clock.now())?.due ?? 0;
   const freshSince = Math.max(resolution?.refresh?.at ?? 0, scheduledAt);
+  const readOne = async (url: string): Promise<Channel | undefined> => {
+    const known = memo?.channels[digestOf(url)];
+    if (known) return { ...known, url };
+    const channel = await currentChannel(context, upgrade, url, freshSince, abandonedBefore);
+    if (memo && channel) memo.channels[digestOf(url)] = withoutUrlSchema.parse(channel);
+    return channel;
+  };
   const read = async (urls: string[]): Promise<Channel[] | undefined> => {
-    const found = await Promise.all(
-      [...new Set(urls)].map((url) => currentChannel(context, upgrade, url, freshSince, abandonedBefore)),
-    );
+    const found = await Promise.all([...new Set(urls)].map(readOne));
     return found.every((channel) => channel !== undefined) ? found : undefined;
   };
 
@@ -74,7 +94,9 @@ async function loadTargetContext(
   const revisions = found.filter((revision) => revision !== undefined);
   const planSources = await Promise.all(found.map((revision) => revision && loadPlanSource(context, revision)));
   const missing = plans.filter((_name, index) => !planSources[index]);
-  const fleetVersions = kubernetes && (await loadFleetVersions(context, upgrade, resolution, late ? [late] : []));
+  const fleetVersions =
+    kubernetes && (await loadFleetVersions(context, upgrade, resolution, late ? [late] : [], memo?.fleetVersions));
+  if (memo) memo.fleetVersions = fleetVersions;
   const distributions = DISTRIBUTION_NAMES.filter((each) => fleetVersions?.oldest[each] !== undefined);
   const unread = kubernetes
     ? distributions.map((each) => recipeSource(kubernetes, each))
@@ -113,18 +135,19 @@ async function chooseAndSave(context: WebContext, loaded: Loaded): Promise<boole
 /**
  * Turns an Upgrade's Plans or recipes, channels and schedule into a target. A new target becomes a rollout.
  * With `takeOverReads` it does not wait for a handler that is already reading one of the channels.
+ * What is in `memo` is not read again, and what is read is added to it.
  */
 export async function resolveTarget(
   context: WebContext,
   { upgrade: name, cluster }: { upgrade: string; cluster?: string },
-  { takeOverReads = false } = {},
+  { takeOverReads = false, memo }: { takeOverReads?: boolean; memo?: TargetInputs } = {},
 ): Promise<void> {
   const { table, queue, clock } = context;
   const abandonedBefore = takeOverReads ? clock.now() + 1 : (context.aloneSince ?? 0);
   await retryOnConflict(async () => {
     const upgrade = await table.get(UPGRADE, keys.upgrade(name));
     if (!upgrade || upgrade.deletedAt !== undefined || upgrade.applying) return true;
-    const loaded = await loadTargetContext(context, upgrade, abandonedBefore, cluster);
+    const loaded = await loadTargetContext(context, upgrade, abandonedBefore, cluster, memo);
     if (loaded) return (await chooseAndSave(context, loaded)) || undefined;
     await queue.send([outgoing({ type: "resolve-channel", upgrade: name, cluster }, CHANNEL_BUSY_MS)]);
     return true;

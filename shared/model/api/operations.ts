@@ -26,6 +26,8 @@ import { problemSchema, type Route } from "./routes.ts";
 import { clusterGroupsSchema, explanationSchema, previewSchema, statusSchema } from "./views.ts";
 
 const MAX_PER_PAGE = 500;
+/** Of a preview. */
+export const CLUSTERS_PER_PAGE = 50;
 export const MAX_NAMESPACES = 20;
 
 /** A name to look up. One that could not exist is simply not found. */
@@ -259,8 +261,12 @@ const TABLE = {
       asApply: z.boolean().optional(),
       /** One page of clusters, for a preview too large for one reply. */
       after: z.string().max(2048).optional(),
+      /** From the reply before. With it, `resources` needs no Cluster up to `after`, or past `through`. */
+      resolved: z.string().optional(),
+      /** The name at which the page ends at the latest. */
+      through: z.string().max(2048).optional(),
     }),
-    output: pageOf(previewSchema).extend({ notes: texts, warnings: texts }),
+    output: pageOf(previewSchema).extend({ notes: texts, warnings: texts, resolved: z.string().optional() }),
   },
   rollback: {
     ...route("admin", "POST", "/v1/upgrades/{upgrade}/rollback", "Stop the release, and take its nodes back"),

@@ -99,7 +99,7 @@ export function documentFor(
 }
 
 /** What an Upgrade's clusters run, which decides the channels that `kubernetes` needs. Stored as `census`. */
-const fleetVersionsSchema = z.object({
+export const fleetVersionsSchema = z.object({
   /** The oldest minor among its clusters, for each distribution that they have. */
   oldest: z.partialRecord(distributionSchema, z.number()),
   /** The rollout that had succeeded when they were counted. */
