@@ -110,7 +110,7 @@ it("keeps the stops for an old cluster of a later page, and finds those of one t
   t.clusters["z-1"].setVersion("s1", "v1.31.7+k3s1");
   t.release("v1.33.5+k3s1", stopChannel(33));
   t.release("v1.32.9+k3s1", stopChannel(32));
-  const api = interrupted(t, () => t.release("v1.33.6+k3s1", stopChannel(33)));
+  const api = interrupted(t, () => t.release("v1.33.4+k3s1", stopChannel(33)));
   const [{ clusters }] = await previewAllPages(api, { resources: parse([recipeUpgrade({ version: NEW })]) });
   const stopsOf = (wanted) => [...new Set(clusters.find(({ name }) => name === wanted).nodes.map(({ to }) => to))];
   expect(stopsOf("prod-5-old")).toEqual(["v1.33.5+k3s1", NEW]);
