@@ -1,3 +1,4 @@
+import { silenceWarnings } from "../../shared/engine/cluster/hook-steps.ts";
 import { phaseOf } from "../../shared/engine/cluster-state.ts";
 import type { Progress } from "../../shared/handler-context.ts";
 import type { Explained, Status } from "../../shared/model/api/views.ts";
@@ -59,6 +60,7 @@ export class ChangeLog {
   progress({ clusterRollout, changes }: Progress): void {
     const { upgrade, cluster, why } = clusterRollout;
     this.#warnings(`${cluster}: `, clusterRollout.planned?.warnings);
+    this.#warnings(`${cluster}: `, silenceWarnings({ clusterRollout }));
     for (const { before, after } of changes) {
       if (!after) continue;
       const released = before?.run?.ending?.phase === "Pending" && !after.run;

@@ -107,7 +107,7 @@ export const hookSchema = closedObject({
 }).superRefine((hook, context) => {
   requireOneOf(context, hook, KINDS);
   if (hook.silence && hook.when) refuse(context, ["when"], "is not for a silence, which spans the upgrade; remove it");
-  if ((hook.http || hook.job) && !hook.when)
+  if (!hook.when && KINDS.some((kind) => kind !== "silence" && hook[kind]))
     refuse(context, [], "does not say when it runs; add when: beforeCluster, or when: afterCluster");
   if (hook.job && hook.secret) {
     const remedy = "create a Secret in each cluster, and name it in job.env with valueFrom.secretKeyRef";
