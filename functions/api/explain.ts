@@ -1,11 +1,7 @@
 import { calendarAt } from "../../shared/engine/calendar/calendar.ts";
 import { checkHold } from "../../shared/engine/calendar/hold.ts";
-import {
-  type CalendarContext,
-  calendarFor,
-  describeCalendar,
-  describeChecks,
-} from "../../shared/engine/cluster/gate.ts";
+import { type CalendarContext, calendarFor, describeCalendar } from "../../shared/engine/cluster/calendar-gate.ts";
+import { describeChecks } from "../../shared/engine/cluster/gate.ts";
 import { describeHooks } from "../../shared/engine/cluster/hook-steps.ts";
 import { expiryWarning } from "../../shared/engine/cluster/refresh.ts";
 import { isFinal } from "../../shared/engine/cluster-state.ts";

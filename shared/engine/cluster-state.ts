@@ -60,7 +60,7 @@ export function phaseOf(state: ClusterState): ClusterPhase {
   return PHASES[state];
 }
 
-export function isHeldUp(state: ClusterState): boolean {
+export function isFailedOrBlocked(state: ClusterState): boolean {
   return PHASES[state] === "Failed" || PHASES[state] === "Blocked";
 }
 

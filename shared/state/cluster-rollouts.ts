@@ -1,7 +1,7 @@
 import pMap from "p-map";
 import { chunksOf } from "../data/collections.ts";
 import { sameData } from "../data/digest.ts";
-import { isFinal, isHeldUp } from "../engine/cluster-state.ts";
+import { isFailedOrBlocked, isFinal } from "../engine/cluster-state.ts";
 import type { Message } from "../model/messages.ts";
 import type { Reason } from "../model/reasons.ts";
 import { type ClusterRollout, type ClusterState, clusterStateSchema } from "../model/records/cluster-rollout.ts";
@@ -29,7 +29,7 @@ function indexEntryOf({ upgrade, rollout, standing, stage, cluster }: ClusterRol
 }
 
 function indexedReason(clusterRollout: ClusterRollout | undefined): Reason | undefined {
-  const listed = clusterRollout && (isHeldUp(clusterRollout.standing) || clusterRollout.standing === "held");
+  const listed = clusterRollout && (isFailedOrBlocked(clusterRollout.standing) || clusterRollout.standing === "held");
   return listed ? clusterRollout.why?.reason : undefined;
 }
 

@@ -1,7 +1,8 @@
 import type { Edit } from "../../../shared/apply/edits.ts";
 import { once } from "../../../shared/data/collections.ts";
 import { calendarAt, calendarsSelecting } from "../../../shared/engine/calendar/calendar.ts";
-import { calendarFor, clusterPause, heldGate } from "../../../shared/engine/cluster/gate.ts";
+import { calendarFor } from "../../../shared/engine/cluster/calendar-gate.ts";
+import { clusterPause, heldGate } from "../../../shared/engine/cluster/gate.ts";
 import { secretsUsedBy } from "../../../shared/engine/jobs/plan-steps.ts";
 import { stageOf } from "../../../shared/engine/rollout/assignment.ts";
 import { checkStageOrder, checkStopped } from "../../../shared/engine/rollout/stage-gate.ts";

@@ -1,5 +1,6 @@
 import { formatInClusterZone } from "../../../shared/engine/calendar/hold.ts";
-import { clusterPause, describeCalendar, heldGate } from "../../../shared/engine/cluster/gate.ts";
+import { describeCalendar } from "../../../shared/engine/cluster/calendar-gate.ts";
+import { clusterPause, heldGate } from "../../../shared/engine/cluster/gate.ts";
 import { mayBeExpedited, requestExpedite } from "../../../shared/engine/cluster-state.ts";
 import type { ClusterContext } from "../../../shared/engine/context.ts";
 import { assess } from "../../../shared/engine/rollout/assess.ts";

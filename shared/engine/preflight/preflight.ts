@@ -1,7 +1,7 @@
 import { DISTRIBUTIONS } from "../../distributions/table.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { IGNORABLE } from "../../model/reasons.ts";
-import { ignoredFreeze } from "../cluster/gate.ts";
+import { ignoredFreeze } from "../cluster/calendar-gate.ts";
 import { unlessForbidden } from "../cluster-reader.ts";
 import type { ClusterContext, PlannedAction } from "../context.ts";
 import { RENEW_ACCOUNT } from "../missing-permissions.ts";

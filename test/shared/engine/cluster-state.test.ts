@@ -65,9 +65,15 @@ describe("only cluster-state.ts sets a cluster's state", () => {
   });
 });
 
-test("five states are final, and five count as held up", () => {
+test("five states are final, and five are failed or blocked", () => {
   expect(CLUSTER_STATES.filter(machine.isFinal)).toEqual(["failed", "held", "unmatched", "skipped", "succeeded"]);
-  expect(CLUSTER_STATES.filter(machine.isHeldUp)).toEqual(["failed", "ailing", "blocked", "unreachable", "halted"]);
+  expect(CLUSTER_STATES.filter(machine.isFailedOrBlocked)).toEqual([
+    "failed",
+    "ailing",
+    "blocked",
+    "unreachable",
+    "halted",
+  ]);
 });
 
 describe("transitions", () => {

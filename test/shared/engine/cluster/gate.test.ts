@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { calendarGate, clusterGate, idleAtGate, nodeGate } from "../../../../shared/engine/cluster/gate.ts";
+import { calendarGate } from "../../../../shared/engine/cluster/calendar-gate.ts";
+import { clusterGate, idleAtGate, nodeGate } from "../../../../shared/engine/cluster/gate.ts";
 import { aContext, anActiveTask, aTask, NOW } from "../../../support/engine.ts";
 
 const OPEN = { kind: "open" };
