@@ -13,8 +13,8 @@ import { envVarSchema } from "./pod-fields.ts";
 const HOOK_VARIABLES = ["CLUSTER", "UPGRADE", "STAGE"] as const;
 export type HookVariables = Record<(typeof HOOK_VARIABLES)[number], string>;
 
-/** Their progress is kept in each cluster's record. */
-export const MAX_HOOKS = 20;
+/** Their progress is kept in each cluster's record, and their events are written in one transaction with it. */
+export const MAX_HOOKS = 10;
 const MAX_MATCHERS = 20;
 const MAX_MATCHER_LENGTH = 500;
 

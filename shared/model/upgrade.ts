@@ -167,7 +167,7 @@ const upgradeFieldsSchema = closedObject({
       .array(hookSchema)
       .max(MAX_HOOKS, `has more than ${MAX_HOOKS} hooks; join some of them`)
       .superRefine(refuseRepeats),
-    "What to do before and after each cluster. Each of up to 20 hooks has exactly one kind.",
+    "What to do before and after each cluster. Each of up to 10 hooks has exactly one kind.",
   ),
   notify: optional(z.array(notificationSchema), "Where events are sent. Each entry has exactly one kind."),
 });
