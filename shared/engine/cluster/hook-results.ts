@@ -25,7 +25,8 @@ export function applyHookAnswers(
   const events: NewEvent[] = [];
   for (const each of answers) {
     const { maintenance } = clusterRollout;
-    if (maintenance?.id !== each.call.maintenance.id) continue;
+    // Only a silence passes from one maintenance to the next.
+    if (!maintenance || (maintenance.id !== each.call.maintenance.id && !each.call.hook.silence)) continue;
     const { event, ...fields } = APPLY[each.call.purpose]({ ...context, clusterRollout }, maintenance, each);
     const { rollout, stage } = maintenance;
     if (event) events.push({ ...sourceOf({ ...clusterRollout, rollout, stage }), ...event });

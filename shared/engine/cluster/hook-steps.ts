@@ -3,7 +3,7 @@
 import { digestOf, sameData } from "../../data/digest.ts";
 import type { Hook } from "../../model/hook.ts";
 import type { Condition } from "../../model/reasons.ts";
-import type { CurrentHook } from "../../model/records/maintenance.ts";
+import type { CurrentHook, Maintenance } from "../../model/records/maintenance.ts";
 import { targetOf } from "../../text/wording.ts";
 import { type Idle, observedOnCluster, toBlocked, toFailed } from "../cluster-state.ts";
 import * as conditions from "../conditions/hooks.ts";
@@ -27,9 +27,14 @@ export function progressOf(
   return current?.digest === digestOf(hook) ? current : undefined;
 }
 
+/** At most its silences are left to end. Nothing waits for those: the next maintenance takes them over. */
+export function isOver({ end }: Maintenance): boolean {
+  return end?.untold.length === 0;
+}
+
 /** A receiver must hear of one end before it hears of the next beginning. */
 function awaitLastEnd({ clusterRollout: { maintenance, rollout } }: ClusterContext): HookStep | undefined {
-  const ending = maintenance && (maintenance.end || maintenance.rollout !== rollout);
+  const ending = maintenance && (maintenance.end ? !isOver(maintenance) : maintenance.rollout !== rollout);
   return ending ? { kind: "hook", why: conditions.TELLING_LAST_END } : undefined;
 }
 
@@ -49,9 +54,9 @@ function findFailure(context: ClusterContext, hook: Hook | undefined): Condition
 }
 
 function nextBeforeHook(context: ClusterContext): Hook | undefined {
-  return hooksAt(context, "beforeCluster").find(
-    ({ name }) => !context.clusterRollout.maintenance?.passed.includes(name),
-  );
+  const { maintenance } = context.clusterRollout;
+  const passed = maintenance && !maintenance.end ? maintenance.passed : [];
+  return hooksAt(context, "beforeCluster").find(({ name }) => !passed.includes(name));
 }
 
 /** Such a cluster asks for no slot. */

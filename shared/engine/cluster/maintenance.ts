@@ -13,7 +13,7 @@ import type { ClusterContext, Decision, HookWait, ReconcileRecords } from "../co
 import { HOOK_CALL, type HookCall, hooksAt, hooksOf, hookTimeoutMs } from "../hooks.ts";
 import { backOff, earliest, HOOKS_CHECK_MS, nextDue } from "../timing.ts";
 import { clusterGate } from "./gate.ts";
-import { progressOf } from "./hook-steps.ts";
+import { isOver, progressOf } from "./hook-steps.ts";
 
 const RENEWALS_PER_TIMEOUT = 3;
 
@@ -63,7 +63,7 @@ export function trackMaintenance(records: ReconcileRecords, decision: Decision):
     silences: scheduleSilences(context, open, silenced, calls),
     end: end && scheduleEnd(context, open, end, calls),
   };
-  if (maintenance.end?.untold.length === 0 && maintenance.silences.length === 0) {
+  if (isOver(maintenance) && maintenance.silences.length === 0) {
     // A cluster with a slot may be waiting for this.
     const due = clusterRollout.slot ? nextDue(clusterRollout.due, now, now) : clusterRollout.due;
     return { ...decision, clusterRollout: { ...clusterRollout, afterHooks, maintenance: undefined, due }, calls: [] };
@@ -89,11 +89,14 @@ function begin(context: ClusterContext, { clusterRollout, hookWait }: Decision, 
   return {
     ...clusterRollout,
     afterHooks,
-    maintenance: maintenance ?? {
-      ...{ id: digestOf([rollout.id, cluster, now], 20), since: now, rollout: rollout.number, stage },
-      targets: rollout.plans.map(({ name, version }) => ({ name, version })),
-      ...{ rollback: rollout.rollback !== undefined, passed: [], silences: [] },
-    },
+    maintenance:
+      maintenance && !isOver(maintenance)
+        ? maintenance
+        : {
+            ...{ id: digestOf([rollout.id, cluster, now], 20), since: now, rollout: rollout.number, stage },
+            targets: rollout.plans.map(({ name, version }) => ({ name, version })),
+            ...{ rollback: rollout.rollback !== undefined, passed: [], silences: maintenance?.silences ?? [] },
+          },
   };
 }
 
@@ -182,8 +185,8 @@ function scheduleSilences(
     const ending = !wanted.some((each) => sameData(each, hook));
     const lastsMs = hookTimeoutMs(hook);
     if (ending && context.now >= renewedAt + HOOK_CALL.lostMs + lastsMs) return [];
-    // Nothing waits for an Alertmanager that is down. The next maintenance takes the silence over, or it lapses.
-    if (maintenance.end && silence.ending && problem !== undefined && isEndAwaited(context)) return [];
+    // A deleted cluster is not kept for an Alertmanager that is down. Its silence lapses.
+    if (silence.ending && problem !== undefined && context.cluster.deletedAt !== undefined) return [];
     const waitMs = Math.min(lastsMs / RENEWALS_PER_TIMEOUT, problem === undefined ? Infinity : MINUTE);
     const call = {
       purpose: ending ? "end-silence" : "silence",

@@ -137,16 +137,17 @@ export async function unendedHooks(
       const { open, working } = progressIn(status, tracked.name);
       // A node that was in progress when it was deleted, or in an older rollout, is in no status.
       const busy = working || tracked.nodeRuns().some((run) => run.pipeline === pipeline && run.upgrade === upgrade);
+      // A deleted cluster is not kept for long because of a server that refuses.
+      const deleted = commands.entries.some(
+        ({ command }) => command.kind === "delete" && command.name === tracked.name,
+      );
       const active = silences.filter((each) => each.upgrade === upgrade && each.cluster === tracked.name).length;
-      if (active > (busy ? 1 : 0)) messages.push(`${tracked.name} is left with ${active} silence(s) of ${upgrade}.`);
+      if (active > (busy || deleted ? 1 : 0))
+        messages.push(`${tracked.name} is left with ${active} silence(s) of ${upgrade}.`);
 
       const deliveries = deliveriesOf(tracked, { pipeline, upgrade });
       const last = deliveries.at(-1)?.data.maintenance;
       if (last === undefined || open || busy) continue;
-      // The end of a deleted cluster is given up after the hook's timeout.
-      const deleted = commands.entries.some(
-        ({ command }) => command.kind === "delete" && command.name === tracked.name,
-      );
       for (const name of hookNames(commands, upgrade, "afterCluster", "http")) {
         if (
           !deliveries.some(
