@@ -24,7 +24,7 @@ interface Kind {
 type DocumentType =
   | ({ is: "resource" } & Kind)
   | { is: "list"; items: Tree[] }
-  | { is: "skipped" | "encrypted" | "wrong"; message: string };
+  | { is: "skipped" | "left-out" | "wrong"; message: string };
 
 export const KINDS: Kind[] = [
   {
@@ -89,7 +89,7 @@ export function classify(tree: Tree): DocumentType {
       kind.endsWith("List") ||
       KINDS.some((known) => known.kind === kind);
     return {
-      is: isOurs ? "encrypted" : "skipped",
+      is: isOurs ? "left-out" : "skipped",
       message: `skipped ${what}, which is still encrypted by SOPS; pipe sops --decrypt to -f -`,
     };
   }
@@ -106,7 +106,8 @@ export function classify(tree: Tree): DocumentType {
     return { is: "skipped", message: "skipped a kubeconfig; give it with --kubeconfig" };
   }
   const message = `skipped ${title}${apiVersion && ` (${apiVersion})`}, a kind that fleetroll does not use`;
-  return findTypo(kind, apiVersion) ?? { is: "skipped", message };
+  const mayBeOurs = apiVersion === "" || /fleetroll/i.test(apiVersion);
+  return findTypo(kind, apiVersion) ?? { is: mayBeOurs ? "left-out" : "skipped", message };
 }
 
 export interface FileContext {

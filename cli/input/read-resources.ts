@@ -67,7 +67,7 @@ async function addResources(tree: Tree, found: Map<string, LocatedResource>, con
       return;
     case "skipped":
       return findings.warn(`${file}:${tree.line}`, type.message);
-    case "encrypted":
+    case "left-out":
       return findings.leaveOut(`${file}:${tree.line}`, type.message);
     case "wrong":
       return findings.problem(`${file}:${tree.line}`, type.message);
@@ -114,7 +114,9 @@ export async function readResources(flags: FileFlags): Promise<ReadResources> {
       const text = await source.read();
       const context = { file, hasInvalidBytes: text.includes("\ufffd"), variables, findings };
       const trees = parseTrees(text);
-      if (trees.length === 0 && sources.length > 1) findings.warn(file, "has no resources");
+      // A pipe is empty when the command before it has failed. A file in a folder was emptied on purpose.
+      if (trees.length === 0 && sources.length > 1)
+        findings[source.origin === "found" ? "warn" : "leaveOut"](file, "has no resources");
       for (const tree of trees) {
         if (tree instanceof Unreadable) {
           findings.addError(file, tree);

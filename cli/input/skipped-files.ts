@@ -47,7 +47,7 @@ function readIfFile(file: string): Promise<string | undefined> {
 function resourcesInTree(tree: Tree, file: string): UnreadResource[] {
   const type = classify(tree);
   if (type.is === "list") return type.items.flatMap((item) => resourcesInTree(item, file));
-  if (type.is === "encrypted") return [{ kind: "", title: "an encrypted document", file }];
+  if (type.is === "left-out") return [{ kind: "", title: "an encrypted or mistyped document", file }];
   if (type.is !== "resource") return [];
   const name = getText(getField(tree, "metadata"), "name") ?? "";
   return [{ kind: type.kind, title: isDnsSubdomain(name) ? `${type.kind} ${name}` : type.kind, file }];

@@ -17,6 +17,8 @@ export interface Source {
 interface Entries {
   files: string[];
   folders: string[];
+  /** Links that lead nowhere, and may have led to a folder. */
+  broken: string[];
 }
 
 const URL_START = /^https?:\/\//i;
@@ -75,11 +77,12 @@ export function listFolder(folder: string): Entries {
   const names = translateErrors(() => readdirSync(folder)).filter(
     (name) => !name.startsWith(".") && name !== "node_modules",
   );
-  const entries: Entries = { files: [], folders: [] };
+  const entries: Entries = { files: [], folders: [], broken: [] };
   for (const name of names.sort()) {
     const path = join(folder, name);
     if (isFolder(path)) entries.folders.push(path);
     else if (/\.(ya?ml|json)$/i.test(name) || name === "Kustomization") entries.files.push(path);
+    else if (!existsSync(path)) entries.broken.push(path);
   }
   return entries;
 }
@@ -91,11 +94,13 @@ function splitAtCommas(argument: string): string[] {
 
 /** Like kubectl, this follows no link to a folder, which could lead in a circle or to another environment's files. */
 function listFiles(folder: string, recursive: boolean, findings: Findings): Entries {
-  const found: Entries = { files: [], folders: [] };
+  const found: Entries = { files: [], folders: [], broken: [] };
   const waiting = [folder];
   for (const next of waiting) {
     try {
-      const { files, folders } = listFolder(next);
+      const { files, folders, broken } = listFolder(next);
+      for (const path of broken)
+        findings.leaveOut(path, "is a link that leads nowhere; restore its target, or remove it");
       found.files.push(...files);
       for (const path of folders) (recursive && !lstatSync(path).isSymbolicLink() ? waiting : found.folders).push(path);
     } catch (error) {

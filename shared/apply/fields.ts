@@ -60,12 +60,12 @@ export function fieldsBetween(before: Document | undefined, after: Document | un
   const [from, to] = [before, after].map((each) => ({ ...each?.fields, [APPLY_SET_FIELD]: each?.applySet }));
   const changes = changedFields(from, to);
   const known = new Set(changes.length > 0 ? sealedIdsIn(from) : []);
-  const hide = (text: string): string => {
-    // A URL in another field, such as an annotation, is not sealed.
-    if (!text.includes("://")) return text;
-    if (sealedIdsIn(text).length === 0) return maskUrls(text);
-    return replaceSealedIds(text, (id) => (!before || known.has(id) ? HIDDEN : HIDDEN_AND_NEW));
-  };
+  // A URL in another field, such as an annotation, is not sealed. Nor need every URL of a script be.
+  const hideWord = (word: string): string =>
+    sealedIdsIn(word).length === 0
+      ? maskUrls(word)
+      : replaceSealedIds(word, (id) => (!before || known.has(id) ? HIDDEN : HIDDEN_AND_NEW));
+  const hide = (text: string): string => (text.includes("://") ? text.replace(/\S+/g, hideWord) : text);
   return changes.map((change) => ({
     path: change.path,
     ...(change.from !== undefined && { from: mapTexts(change.from, hide) }),

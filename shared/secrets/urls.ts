@@ -213,7 +213,7 @@ export function secretUrlsOf(resource: Resource): FoundUrl[] {
 }
 
 /** The id of no stored URL. */
-const WITHHELD = `(sealed-${"0".repeat(24)})`;
+export const WITHHELD = `(sealed-${"0".repeat(24)})`;
 
 /** For a diff that compares no secret. Unlike `redactResource`, it is still valid, and shows what was `(hidden)`. */
 export function withoutSecrets(resource: Resource): Resource {

@@ -10,6 +10,7 @@ import { CLUSTER_NAME_LABEL } from "../../../shared/model/labels.ts";
 import { formatLimit, MAX_RESOURCE_BYTES } from "../../../shared/model/limits.ts";
 import type { Plan } from "../../../shared/model/plan.ts";
 import type { Resource } from "../../../shared/model/resource.ts";
+import type { Secret } from "../../../shared/model/secret.ts";
 import { plansOf, privateSecrets, type Upgrade } from "../../../shared/model/upgrade.ts";
 import { BOUNDED } from "../../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
@@ -61,6 +62,16 @@ async function clusterProblems(table: Table, cluster: Cluster, isStored: boolean
 }
 
 /** A Plan that would be pruned has a refusal of its own. */
+/** `--set` leaves a placeholder in a Secret alone, since that may be a script. A whole value is a forgotten flag. */
+function unfilledSecrets(secret: Secret): ResourceProblem[] {
+  return Object.entries(secret.stringData ?? {}).flatMap(([key, value]) => {
+    const name = /^\$\{([A-Za-z_]\w*)\}\s*$/.exec(value)?.[1];
+    if (name === undefined) return [];
+    const message = `has only a placeholder as the value of ${key}; add --set ${name}=value or, if that text is meant, put it in data as base64`;
+    return problem(secret, ["stringData", key], message);
+  });
+}
+
 function missingPlans(upgrade: Upgrade, plans: Plan[], { deletes }: Bundle): ResourceProblem[] {
   const known = plans.map(({ metadata }) => metadata.name);
   return plansOf(upgrade.spec).flatMap((name, index) => {
@@ -125,6 +136,7 @@ export async function validateResources(
   return [
     ...duplicatesAndOversized(resources),
     ...(await pMap(bundle.clusters, (cluster) => clusterProblems(table, cluster, !run), BOUNDED)).flat(),
+    ...bundle.secrets.flatMap(unfilledSecrets),
     ...bundle.upgrades.flatMap((upgrade) => missingPlans(upgrade, plans, bundle)),
     ...(await Promise.all(bundle.upgrades.map(invalidChecks))).flat(),
     ...exposedSecrets(bundle, upgrades, plans),

@@ -6,9 +6,17 @@ import { idOf, type NotCompared } from "../../../shared/model/api/changes.ts";
 import { formatPath } from "../../../shared/model/issues.ts";
 import type { Revision } from "../../../shared/model/records/plan-record.ts";
 import type { Rollout } from "../../../shared/model/records/rollout.ts";
-import type { Resource } from "../../../shared/model/resource.ts";
+import { type Resource, resourceSchema } from "../../../shared/model/resource.ts";
 import { HIDDEN } from "../../../shared/model/secret.ts";
-import { editPlanUrls, editUrls, hiddenUrl, secretUrlsOf, withoutSecrets } from "../../../shared/secrets/urls.ts";
+import {
+  editPlanUrls,
+  editUrls,
+  hiddenUrl,
+  replaceSealedIds,
+  secretUrlsOf,
+  WITHHELD,
+  withoutSecrets,
+} from "../../../shared/secrets/urls.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { REVISION, SECRET } from "../../../shared/state/record-types.ts";
 import { loadPlanSource, storedPlanLookup } from "../../../shared/state/revisions.ts";
@@ -88,9 +96,16 @@ function secretFieldsOf(resource: Resource): NotCompared[] {
   return paths.length > 0 ? [{ ...idOf(resource), paths: [...new Set(paths)] }] : [];
 }
 
+/** Anybody can work out the id of a guessed URL, and write it into a plain field to see whether it is known. */
+function withoutSealedIds(resource: Resource): Resource {
+  const text = JSON.stringify(resource);
+  const cleared = replaceSealedIds(text, () => WITHHELD);
+  return cleared === text ? resource : resourceSchema.parse(JSON.parse(cleared));
+}
+
 /** The secrets are dropped before anything else is done, so nothing can depend on them. */
 export async function ignoreSecrets(table: Table, given: Resource[]): Promise<Comparison> {
-  const resources = given.map(withoutSecrets);
+  const resources = given.map(withoutSecrets).map(withoutSealedIds);
   return {
     ...(await assumeStoredUrls(table, resources)),
     notCompared: resources.flatMap(secretFieldsOf),

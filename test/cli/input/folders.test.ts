@@ -77,7 +77,10 @@ describe("-R", () => {
     const folder = folderOf({ "a/plan.yaml": PLAN });
     symlinkSync(folder, join(folder, "a/top"));
     symlinkSync("self", join(folder, "a/self"));
-    expect(await read(folder)).toMatchObject({ resources: [{ kind: "Plan" }], warnings: [] });
+    expect(await read(folder)).toMatchObject({
+      resources: [{ kind: "Plan" }],
+      leftOut: [containing("a/self: is a link that leads nowhere")],
+    });
     symlinkSync("self.yaml", join(folder, "self.yaml"));
     await expect(read(folder)).rejects.toThrow("self.yaml: is a symbolic link that leads in a circle");
   });
@@ -109,11 +112,20 @@ describe("what may be a resource, and was not read", () => {
     [1, { "more/s.yaml": `${SECRET}\t[` }],
     [1, { "kustomization.yaml": "resources: [a.yaml]\nsecretGenerator: [{name: a}]" }],
     [1, { "kustomization.yaml": "resources: [a.yaml, https://example.com/base]" }],
+    [1, { "c.yaml": "kind: Calender" }],
+    [1, { "c.yaml": "apiVersion: fleetroll.example.com/v1\nkind: Calendar" }],
+    [0, { "c.yaml": "apiVersion: cluster.x-k8s.io/v1beta1\nkind: Cluster" }],
     [0, { "kustomization.yaml": "resources: [a.yaml]" }],
     [0, { "c.yaml": `apiVersion: v1\nkind: ConfigMap\n${SOPS}`, "docs/values.yaml": "a: 1", "empty.yaml": "" }],
   ])("is listed %d times for %j", async (times, files) => {
     const { leftOut } = await readResources({ file: [folderOf({ "a.yaml": PLAN, ...files })], set: [] });
     expect(leftOut).toHaveLength(times);
+  });
+
+  test("includes an empty input that was named, as from a command that failed", async () => {
+    const folder = folderOf({ "a.yaml": PLAN, "pipe.yaml": "" });
+    const { leftOut } = await readResources({ file: [folder, join(folder, "pipe.yaml")], set: [] });
+    expect(leftOut).toEqual([containing("pipe.yaml: has no resources")]);
   });
 });
 

@@ -52,6 +52,31 @@ describe.each(["viewer", "operator"] as const)("the diff of a %s", (role) => {
     expect(await diffAs(role, home, files("wrong"), PRUNE)).toEqual(reply);
   });
 
+  it("is the same for a stored URL's id and another, in a plain field", async () => {
+    const { home } = await setUp();
+    const [stored] = sealedIdsIn(await home.home.store.get({ partition: "plans", sort: "k3s" }));
+    const guess = (id) => diffAs(role, home, files(RIGHT, {}, { ...DIGEST, guess: `x://(sealed-${id})` }));
+    expect(await guess(stored)).toEqual(await guess("1".repeat(24)));
+    expect(stored).toHaveLength(24);
+  });
+
+  it("masks a URL that stands in a script beside a sealed one", async () => {
+    const { home } = await setUp();
+    const script = `curl ${proxy("MARK1")} https://u:MA/RK2@example.com/b`;
+    const { items } = await diffAs(role, home, files(RIGHT, { prepare: { image: "busybox", args: [script] } }));
+    expect(JSON.stringify(items)).toMatch(/curl http:/);
+    expect(JSON.stringify(items)).not.toMatch(/MARK|RK2/);
+  });
+
+  it("needs no --set for a Secret, which apply refuses without it", async () => {
+    const { home } = await setUp();
+    const unfilled = [secret("key", { token: "${TOKEN}", script: "echo ${HOME}" })];
+    expect((await diffAs(role, home, unfilled)).problems).toEqual([]);
+    await expect(home.apply(unfilled)).rejects.toThrow(
+      /^Secret key has only a placeholder .* --set TOKEN=value[^\n]*$/,
+    );
+  });
+
   it("is the same for a right and a wrong guess beside other edits, and for a guess at a sealed id", async () => {
     const { home } = await setUp();
     const [id] = sealedIdsIn(JSON.parse(await everything(home)).filter(({ item }) => item?.key.partition === "plans"));
