@@ -1,6 +1,6 @@
-import { checkPruneFlags } from "../../functions/api/apply/prune.ts";
+import { checkPruneFlags } from "../../shared/apply/input.ts";
 import { UserError } from "../../shared/errors.ts";
-import type { AppliedItem } from "../../shared/model/api/changes.ts";
+import { type AppliedItem, titleOf } from "../../shared/model/api/changes.ts";
 import type { Input } from "../../shared/model/api/operations.ts";
 import { shortNameSchema } from "../../shared/model/names.ts";
 import { listOf } from "../../shared/text/wording.ts";
@@ -35,8 +35,8 @@ export async function readApplyInput(flags: ApplyFlags): Promise<{ files: ReadRe
   return { files, input };
 }
 
-export function formatApplied({ kind, name, result, fields = [] }: AppliedItem): string {
-  return `${kind} ${name} ${result}${fields.length > 0 ? `: ${listOf(fields, MAX_FIELDS)}` : ""}`;
+export function formatApplied({ result, fields = [], ...id }: AppliedItem): string {
+  return `${titleOf(id)} ${result}${fields.length > 0 ? `: ${listOf(fields, MAX_FIELDS)}` : ""}`;
 }
 
 export async function apply(options: PipelineFlags & ApplyFlags & { reason?: string }): Promise<void> {

@@ -1,5 +1,5 @@
 import { createInterface } from "node:readline/promises";
-import { isFromRun } from "../../functions/api/apply/apply.ts";
+import { isFromRun } from "../../shared/apply/input.ts";
 import { UserError } from "../../shared/errors.ts";
 import { idOf, titleOf } from "../../shared/model/api/changes.ts";
 import type { Api } from "../../shared/model/api/operations.ts";

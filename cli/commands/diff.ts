@@ -29,11 +29,12 @@ export async function diff(options: DiffOptions): Promise<number> {
   const { output, home, server } = options;
   const { files, input } = await readApplyInput({ ...options, localOnly: true });
   const reply = await withSession({ home, server }, "snapshot", ({ api }) => diffAllPages(api, input));
-  const { items, clusterEffects, notCompared } = reply;
+  const { items, clusterEffects, freeingClusterEffects, notCompared } = reply;
   const problems = reply.problems.map((problem) => locateProblem(files, problem));
   const found: Diff = {
     items,
     clusterEffects,
+    freeingClusterEffects,
     notCompared,
     problems,
     warnings: [...files.warnings, ...reply.warnings],

@@ -75,12 +75,17 @@ function fieldEntries({ title, action, fields }: Section): string[][] {
   return under(`@@ ${title}: ${action} @@`, lines.length > 0 ? lines : [[]]);
 }
 
-export function formatDiffAsMarkdown({ items, clusterEffects, notCompared, problems, warnings }: Diff): string[] {
+export function formatDiffAsMarkdown(diff: Diff): string[] {
+  const { items, clusterEffects, freeingClusterEffects, notCompared, problems, warnings } = diff;
   const bullets = (sentences: string[], indent?: string): string[][] => sentences.map((each) => bullet(each, indent));
-  const effects = [
-    ...items.flatMap((item) => (item.kind === "Cluster" ? [] : under(titleOf(item), bullets(item.effects, "  ")))),
-    ...under("Clusters", bullets(clusterEffects, "  ")),
+  const causes = [
+    ...items.flatMap((item) => (item.kind === "Cluster" ? [] : { ...item, title: titleOf(item) })),
+    { title: "Clusters", effects: clusterEffects, freeing: freeingClusterEffects },
   ];
+  const freed = causes.flatMap(({ title, effects, freeing = 0 }) =>
+    under(title, bullets(effects.slice(0, freeing), "  ")),
+  );
+  const others = causes.flatMap(({ title, effects, freeing }) => under(title, bullets(effects.slice(freeing), "  ")));
   const uncompared = bullets(notCompared.map(notComparedLine));
   const parts: Part[] = [
     {
@@ -90,7 +95,14 @@ export function formatDiffAsMarkdown({ items, clusterEffects, notCompared, probl
       noun: "problem",
       maxBytes: 10_000,
     },
-    { heading: "What follows", language: "text", entries: effects, noun: "effect", maxBytes: 28_000 },
+    { heading: "What is lifted or can start", language: "text", entries: freed, noun: "effect", maxBytes: 22_000 },
+    {
+      heading: freed.length > 0 ? "What else follows" : "What follows",
+      language: "text",
+      entries: others,
+      noun: "effect",
+      maxBytes: 12_000,
+    },
     { heading: "Warnings", language: "text", entries: bullets(warnings), noun: "warning", maxBytes: 7000 },
     {
       heading: "Not compared",

@@ -7,6 +7,7 @@ import { count, listOf } from "../../shared/text/wording.ts";
 export interface Diff {
   items: DiffItem[];
   clusterEffects: string[];
+  freeingClusterEffects?: number;
   notCompared: NotCompared[];
   /** Why `apply` would be refused, each with its file and line. */
   problems: string[];
@@ -97,15 +98,16 @@ export function notComparedLine({ paths, ...id }: NotCompared): string {
 }
 
 export function formatDiff({ items, clusterEffects, notCompared }: Diff): string[] {
-  const manyClusters = items.filter(({ kind }) => kind === "Cluster").length > 1;
-  const blocks = sectionsOf(items).map(({ title, action, resources, fields, effects }) => [
+  // `clusterEffects` has those of every Cluster, and those on clusters that do not change themselves.
+  const oneCluster = items.filter(({ kind }) => kind === "Cluster").length === 1;
+  const arrows = (effects: string[]): string[] => effects.map((effect) => `    => ${effect}`);
+  const blocks = sectionsOf(items).map(({ title, action, resources, ofClusters, fields, effects }) => [
     `${SIGNS[action]} ${title}: ${action}`,
     ...fields.map((line) => `    ${line}`),
     // Those of a group are counted at the end.
-    ...(resources > 1 ? [] : effects.map((effect) => `    => ${effect}`)),
+    ...(resources > 1 ? [] : arrows(ofClusters && oneCluster ? clusterEffects : effects)),
   ]);
-  if (manyClusters && clusterEffects.length > 0)
-    blocks.push(["From the changes to Clusters, together:", ...clusterEffects.map((effect) => `    => ${effect}`)]);
+  if (!oneCluster && clusterEffects.length > 0) blocks.push(["On clusters, together:", ...arrows(clusterEffects)]);
   if (notCompared.length > 0)
     blocks.push([`Not compared. ${NOT_COMPARED}`, ...notCompared.map((each) => `    ${notComparedLine(each)}`)]);
   return [...blocks.flatMap((block) => [...block, ""]), `${totalsOf(items)}.`];

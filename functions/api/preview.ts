@@ -1,6 +1,7 @@
 import pMap from "p-map";
 import { overlayStore } from "../../shared/adapters/overlay-store.ts";
 import { NO_QUEUE } from "../../shared/adapters/queue.ts";
+import { isFromRun } from "../../shared/apply/input.ts";
 import { clusterPause, heldGate } from "../../shared/engine/cluster/gate.ts";
 import { decideHold, decideSilentHold } from "../../shared/engine/cluster/hold.ts";
 import { releaseRolledBack } from "../../shared/engine/conditions/rollback.ts";
@@ -42,7 +43,7 @@ import { appliedUpgrades, newestRollout } from "../../shared/state/rollouts.ts";
 import { openRevisions } from "../../shared/state/sealed.ts";
 import { createTable } from "../../shared/state/table.ts";
 import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
-import { apply, applyResources, isFromRun } from "./apply/apply.ts";
+import { apply, applyResources } from "./apply/apply.ts";
 import { importCluster } from "./import-cluster.ts";
 import { upgradeNamed } from "./lookup.ts";
 import {

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { VaultContext } from "../handler-context.ts";
-import { idOf, type ResourceId, resourceIdSchema } from "../model/api/changes.ts";
+import { idOf, type ResourceId, resourceIdSchema, titleOf } from "../model/api/changes.ts";
 import { type Input, OPERATIONS } from "../model/api/operations.ts";
 import { isImported } from "../model/records/cluster-record.ts";
 import type { NewEvent } from "../model/records/event.ts";
@@ -85,7 +85,7 @@ function eventOf(edit: Edit, { prune, applySet, reason }: Change): NewEvent | un
   return {
     ...event,
     type: result === "deleted" ? "Deleted" : "Applied",
-    message: `${itself ? `${id.kind} ${id.name} was ${done}${named}.` : ""} ${event?.message ?? ""}`.trim(),
+    message: `${itself ? `${titleOf(id)} was ${done}${named}.` : ""} ${event?.message ?? ""}`.trim(),
     note: [reason, event?.note].filter(Boolean).join("; ") || undefined,
     fields: fields.length > 0 ? fields.slice(0, MAX_FIELDS_IN_EVENT) : undefined,
   };

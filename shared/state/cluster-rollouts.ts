@@ -22,7 +22,7 @@ export const BOUNDED = { concurrency: 32 };
 const INDEX_PAGE = 500;
 
 /** A cluster that gives up its slot in one of these states must not be replaced. */
-const SETBACKS: ClusterState[] = ["failed", "rechecking", "ailing"];
+export const SETBACKS: ClusterState[] = ["failed", "rechecking", "ailing"];
 
 function indexEntryOf({ upgrade, rollout, standing, stage, cluster }: ClusterRollout): StateIndexEntry {
   return { upgrade, rollout, standing, stage, cluster };

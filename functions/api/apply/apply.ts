@@ -1,6 +1,7 @@
 import type { Change } from "../../../shared/apply/change.ts";
 import { type Applied, idOfApplied } from "../../../shared/apply/deletions.ts";
 import { type Bundle, type Edit, groupResources } from "../../../shared/apply/edits.ts";
+import { checkPruneFlags, isFromRun } from "../../../shared/apply/input.ts";
 import { replayJournal } from "../../../shared/apply/journal.ts";
 import { withRefresh } from "../../../shared/engine/target/resolution.ts";
 import { InvalidResources } from "../../../shared/errors.ts";
@@ -24,13 +25,9 @@ import { untilClustersStop } from "../steer/in-flight.ts";
 import { afterDeletions, type DeleteContext, deletionWarnings } from "./deleted.ts";
 import { notesAfterApply, notesOnRun, notifierWarnings, type Remarks, warningsOfEdits } from "./notes.ts";
 import { validateResources } from "./problems.ts";
-import { checkPruneFlags, findPruned, pruneProblems } from "./prune.ts";
+import { findPruned, pruneProblems } from "./prune.ts";
 import { commitChange, itemsOf, loadEdits } from "./store-change.ts";
 import { hasHiddenUrls, restoreHiddenUrls } from "./urls.ts";
-
-export function isFromRun({ metadata }: Resource): boolean {
-  return metadata.annotations?.[FROM_RUN_ANNOTATION] !== undefined;
-}
 
 export function leftOutNote(exported: Resource[]): string {
   const names = listOf(exported.map(({ kind, metadata }) => `${kind} ${metadata.name}`));
@@ -100,7 +97,11 @@ export async function applyResources(context: ApiContext, input: Input<"apply">)
   const { bundle, edits, pruned, ...stored } = await retryOnConflict(() => checkAndStore(deleting, input));
   const items = itemsOf(edits);
   if (input.dryRun) return { items, notes: [], warnings: [] };
-  const editWarnings = [...warningsOfEdits(edits), ...stored.warnings, ...(await notifierWarnings(context, input))];
+  const editWarnings = [
+    ...warningsOfEdits(edits),
+    ...stored.warnings,
+    ...(await notifierWarnings(context, bundle, input.run !== undefined)),
+  ];
   const names = items.map(({ name }) => name);
   await afterDeletions(context, pruned);
   const { notes, warnings } = await (input.run

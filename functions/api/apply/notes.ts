@@ -13,8 +13,7 @@ import { abortedIn } from "../../../shared/engine/target/aborts.ts";
 import { carryOverTarget } from "../../../shared/engine/target/candidate.ts";
 import { channelFor, checkVersionRequested, recipeSource } from "../../../shared/engine/target/sources.ts";
 import type { ApiContext } from "../../../shared/handler-context.ts";
-import { titleOf } from "../../../shared/model/api/changes.ts";
-import type { Input } from "../../../shared/model/api/operations.ts";
+import { idOf, titleOf } from "../../../shared/model/api/changes.ts";
 import type { Calendar } from "../../../shared/model/calendar.ts";
 import type { Cluster } from "../../../shared/model/cluster.ts";
 import { DISTRIBUTION_NAMES, type DistributionName, distributionSchema } from "../../../shared/model/distributions.ts";
@@ -38,11 +37,12 @@ import { CLUSTER, SECRET } from "../../../shared/state/record-types.ts";
 import { currentRevision, loadPlanSource, storedPlanLookup } from "../../../shared/state/revisions.ts";
 import { appliedUpgrades, liveUpgrades, newestRollout } from "../../../shared/state/rollouts.ts";
 import { decodeSecret, readStoredSecret } from "../../../shared/state/stored-secrets.ts";
+import type { Table } from "../../../shared/state/table.ts";
 import { nearest } from "../../../shared/text/suggest.ts";
 import { count, listOf } from "../../../shared/text/wording.ts";
 import { isoTime } from "../../../shared/time/clock.ts";
 
-// The notes and warnings in an apply's reply: what will and will not happen as a result.
+// The notes and warnings in an apply's reply: what will and will not happen as a result. A diff has the warnings too.
 
 /** Sets, since several Upgrades can give rise to the same sentence. */
 export interface Remarks {
@@ -181,40 +181,67 @@ function aboutRecipes(remarks: Remarks, upgrade: UpgradeRecord, fleet: ClusterRe
   if (others.length > 0) remarks.warnings.add(noRecipe);
 }
 
-async function aboutUpgrade(
+function aboutUpgrade(
   remarks: Remarks,
-  context: ApiContext,
-  givenPlans: Plan[],
+  bundle: Bundle,
   upgrade: UpgradeRecord,
   clusters: ClusterRecord[],
-): Promise<void> {
+  now: number,
+): void {
   aboutRecipes(remarks, upgrade, clusters);
-  aboutTiming(remarks, upgrade, context.clock.now());
-  await aboutEdits(remarks, context, upgrade);
-  const { resource } = upgrade;
-  const planNames = plansOf(resource.spec);
-  const ownPlans = givenPlans.filter(({ metadata }) => planNames.includes(metadata.name));
+  aboutTiming(remarks, upgrade, now);
+  const planNames = plansOf(upgrade.resource.spec);
+  const ownPlans = bundle.plans.filter(({ metadata }) => planNames.includes(metadata.name));
   for (const advice of ownPlans.flatMap((plan) => adviceOn(plan, planNames))) remarks.warnings.add(advice);
-  for (const name of new Set(privateSecrets(resource).map((secret) => secret.name))) {
-    const { records } = await context.table.page(SECRET, { ...ranges.secrets(name, ownerOf(upgrade)), limit: 1 });
-    if (records.length === 0)
-      remarks.warnings.add(`Upgrade ${resource.metadata.name} uses the Secret ${name}, which is not stored. Apply it.`);
-  }
 }
 
-async function aboutCalendar(
-  { warnings }: Remarks,
-  { table, clock }: ApiContext,
+/** The Secrets that an Upgrade uses itself, and that are neither stored nor given. */
+export async function missingSecretWarnings(table: Table, bundle: Bundle, upgrade: UpgradeRecord): Promise<string[]> {
+  const { resource } = upgrade;
+  const warnings: string[] = [];
+  for (const name of new Set(privateSecrets(resource).map((secret) => secret.name))) {
+    const { records } = await table.page(SECRET, { ...ranges.secrets(name, ownerOf(upgrade)), limit: 1 });
+    if (records.length === 0 && !bundle.secrets.some(({ metadata }) => metadata.name === name))
+      warnings.push(`Upgrade ${resource.metadata.name} uses the Secret ${name}, which is not stored. Apply it.`);
+  }
+  return warnings;
+}
+
+async function aboutStored(
+  remarks: Remarks,
+  context: ApiContext,
+  bundle: Bundle,
   upgrade: UpgradeRecord,
-  clusters: ClusterRecord[],
 ): Promise<void> {
-  const library = storedPlanLookup(table, ownerOf(upgrade));
-  const plans = await Promise.all(plansOf(upgrade.resource.spec).map((name) => library.plan(name)));
-  const selected = clusters.filter((cluster) => stageOf(upgrade, upgrade.scope, cluster) !== undefined);
-  const planWindows = plans.map((plan) => plan?.spec.window);
-  const calendars = [...(await storedCalendars(table)), ...(upgrade.run?.calendars ?? [])];
-  for (const advice of calendarAdvice(upgrade.resource, planWindows, selected, calendars, clock.now()))
-    warnings.add(advice);
+  await aboutEdits(remarks, context, upgrade);
+  for (const warning of await missingSecretWarnings(context.table, bundle, upgrade)) remarks.warnings.add(warning);
+}
+
+interface UpgradeWithPlans {
+  record: UpgradeRecord;
+  plans: Plan[];
+}
+
+async function withStoredPlans(table: Table, record: UpgradeRecord): Promise<UpgradeWithPlans> {
+  const library = storedPlanLookup(table, ownerOf(record));
+  const plans = await Promise.all(plansOf(record.resource.spec).map((name) => library.plan(name)));
+  return { record, plans: plans.flatMap((plan) => plan ?? []) };
+}
+
+/** The fleet as an apply has left it, or would leave it. */
+interface Outcome {
+  clusters: ClusterRecord[];
+  calendars: Calendar[];
+  upgrades: UpgradeWithPlans[];
+}
+
+function aboutCalendars({ warnings }: Remarks, { clusters, calendars, upgrades }: Outcome, now: number): void {
+  for (const { record, plans } of upgrades) {
+    const selected = clusters.filter((cluster) => stageOf(record, record.scope, cluster) !== undefined);
+    const planWindows = plans.length > 0 ? plans.map(({ spec }) => spec.window) : [undefined];
+    const binding = [...calendars, ...(record.run?.calendars ?? [])];
+    for (const advice of calendarAdvice(record.resource, planWindows, selected, binding, now)) warnings.add(advice);
+  }
 }
 
 /** A misspelt selector would leave every cluster without its freeze. */
@@ -244,56 +271,71 @@ function unusedPlanNotes(plans: Plan[], upgrades: Upgrade[]): Set<string> {
 
 /** `names` are those under which the run's Upgrades were stored. */
 export async function notesOnRun(context: ApiContext, bundle: Bundle, names: string[]): Promise<Remarks> {
+  const { table, clock } = context;
   const remarks: Remarks = { notes: unusedPlanNotes(bundle.plans, bundle.upgrades), warnings: new Set() };
-  for (const upgrade of await liveUpgrades(context.table)) {
+  for (const upgrade of await liveUpgrades(table)) {
     const { name } = upgrade.resource.metadata;
     if (!upgrade.run || !names.includes(name)) continue;
-    const clusters = (await selectableClusters(context.table, upgrade)).filter(isLive);
+    const clusters = (await selectableClusters(table, upgrade)).filter(isLive);
     if (name !== upgrade.run.name)
       remarks.notes.add(`The name ${upgrade.run.name} is taken, so this run is Upgrade ${name}.`);
-    await aboutCalendar(remarks, context, upgrade, clusters);
+    const upgrades = [await withStoredPlans(table, upgrade)];
+    aboutCalendars(remarks, { clusters, calendars: await storedCalendars(table), upgrades }, clock.now());
     if (!upgrade.scope) aboutClusters(remarks, upgrade, clusters.filter(isImported));
-    await aboutUpgrade(remarks, context, bundle.plans, upgrade, clusters);
+    aboutUpgrade(remarks, bundle, upgrade, clusters, clock.now());
+    await aboutStored(remarks, context, bundle, upgrade);
+  }
+  return remarks;
+}
+
+/** It reads nothing, so `diff` can say the same beforehand. `touched` is as for `notesAfterApply`. */
+export function remarksOn(outcome: Outcome, bundle: Bundle, touched: string[], now: number): Remarks {
+  const { clusters, upgrades } = outcome;
+  const dates = [...bundle.upgrades, ...bundle.clusters, ...bundle.calendars].flatMap(rewrittenDates);
+  const remarks: Remarks = { notes: new Set(), warnings: new Set(dates.map(({ message }) => message)) };
+  aboutDeclared(remarks, bundle.clusters, clusters);
+  for (const calendar of bundle.calendars) aboutSelection(remarks, calendar, clusters);
+  aboutCalendars(remarks, outcome, now);
+  for (const { record } of upgrades) {
+    const { name } = record.resource.metadata;
+    if (!touched.includes(name)) continue;
+    const wasGiven = bundle.upgrades.some(({ metadata }) => metadata.name === name);
+    if (wasGiven) aboutClusters(remarks, record, clusters.filter(isImported));
+    else remarks.notes.add(`Upgrade ${name} uses what has changed, and follows it.`);
+    aboutUpgrade(remarks, bundle, record, clusters, now);
   }
   return remarks;
 }
 
 /** `touched` names the Upgrades that were given, or whose Plans have changed. */
 export async function notesAfterApply(context: ApiContext, bundle: Bundle, touched: string[]): Promise<Remarks> {
-  const upgrades = await appliedUpgrades(context.table);
-  const resources = upgrades.map(({ resource }) => resource);
-  const remarks: Remarks = {
-    notes: unusedPlanNotes(bundle.plans, resources),
-    warnings: new Set(
-      [...bundle.upgrades, ...bundle.clusters, ...bundle.calendars]
-        .flatMap(rewrittenDates)
-        .map(({ message }) => message),
-    ),
-  };
+  const { table, clock } = context;
+  const upgrades = await appliedUpgrades(table);
+  const unused = unusedPlanNotes(
+    bundle.plans,
+    upgrades.map(({ resource }) => resource),
+  );
+  const changed = upgrades.filter(({ resource }) => touched.includes(resource.metadata.name));
   const concernsAll = bundle.clusters.length + bundle.calendars.length > 0;
-  const concerned = upgrades.filter(({ resource }) => concernsAll || touched.includes(resource.metadata.name));
-  if (concerned.length === 0 && !concernsAll) return remarks;
-  const fleet = (await context.table.all(CLUSTER, ranges.clusters)).filter(isLive);
-  aboutDeclared(remarks, bundle.clusters, fleet);
-  for (const calendar of bundle.calendars) aboutSelection(remarks, calendar, fleet);
-  for (const upgrade of concerned) {
-    const { name } = upgrade.resource.metadata;
-    await aboutCalendar(remarks, context, upgrade, fleet);
-    if (!touched.includes(name)) continue;
-    const wasGiven = bundle.upgrades.some(({ metadata }) => metadata.name === name);
-    if (wasGiven) aboutClusters(remarks, upgrade, fleet.filter(isImported));
-    else remarks.notes.add(`Upgrade ${name} uses what has changed, and follows it.`);
-    await aboutUpgrade(remarks, context, bundle.plans, upgrade, fleet);
-  }
-  return remarks;
+  if (changed.length === 0 && !concernsAll) return { notes: unused, warnings: new Set() };
+  const outcome: Outcome = {
+    clusters: (await table.all(CLUSTER, ranges.clusters)).filter(isLive),
+    calendars: await storedCalendars(table),
+    upgrades: await Promise.all((concernsAll ? upgrades : changed).map((record) => withStoredPlans(table, record))),
+  };
+  const remarks = remarksOn(outcome, bundle, touched, clock.now());
+  for (const upgrade of changed) await aboutStored(remarks, context, bundle, upgrade);
+  return { ...remarks, notes: new Set([...unused, ...remarks.notes]) };
 }
 
 /** Checks the Secrets of notification targets and hooks, where the Secret or its Upgrade is in this apply. */
-export async function notifierWarnings(context: ApiContext, { resources, run }: Input<"apply">): Promise<string[]> {
-  const secrets = resources.filter((resource) => resource.kind === "Secret");
-  const given = resources.filter((resource) => resource.kind === "Upgrade");
-  const stored =
-    secrets.length > 0 && !run ? (await appliedUpgrades(context.table)).map(({ resource }) => resource) : [];
+export async function notifierWarnings(context: ApiContext, bundle: Bundle, isRun: boolean): Promise<string[]> {
+  const { secrets, upgrades: given } = bundle;
+  const stored = (secrets.length > 0 && !isRun ? await appliedUpgrades(context.table) : [])
+    .map(({ resource }) => resource)
+    .filter(
+      (each) => !bundle.deletes(idOf(each)) && !given.some(({ metadata }) => metadata.name === each.metadata.name),
+    );
   const warnings = new Set<string>();
   for (const upgrade of [...given, ...stored]) {
     const { notify = [], hooks = [] } = upgrade.spec;

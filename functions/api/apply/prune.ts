@@ -1,10 +1,10 @@
 import { type Applied, allApplied, idOfApplied } from "../../../shared/apply/deletions.ts";
 import type { Bundle } from "../../../shared/apply/edits.ts";
+import type { PruneInput } from "../../../shared/apply/input.ts";
 import { secretsUsedBy } from "../../../shared/engine/jobs/plan-steps.ts";
 import { checkPaused } from "../../../shared/engine/rollout/stage-gate.ts";
-import { type ResourceProblem, UserError } from "../../../shared/errors.ts";
+import type { ResourceProblem } from "../../../shared/errors.ts";
 import { idOf, type ResourceId, titleOf } from "../../../shared/model/api/changes.ts";
-import type { Input } from "../../../shared/model/api/operations.ts";
 import { hasEnded } from "../../../shared/model/phases.ts";
 import { isImported } from "../../../shared/model/records/cluster-record.ts";
 import { rolloutName } from "../../../shared/model/records/rollout.ts";
@@ -18,23 +18,6 @@ import type { Table } from "../../../shared/state/table.ts";
 import type { State } from "../../../shared/state/transaction.ts";
 import { listOf } from "../../../shared/text/wording.ts";
 import { remainingResources } from "./problems.ts";
-
-type PruneInput = Pick<Input<"apply">, "resources" | "applySet" | "prune" | "pruneClusters" | "run">;
-
-/** Call it with the resources that will be stored, so without those that belong to a run. */
-export function checkPruneFlags({ resources, applySet, prune, pruneClusters, run }: PruneInput): void {
-  if (run && (applySet !== undefined || prune))
-    throw new UserError("A run's resources are in no set, and it prunes nothing.");
-  if (pruneClusters && !prune)
-    throw new UserError("--prune-clusters only widens --prune. Add --prune --applyset NAME.");
-  if (prune && applySet === undefined)
-    throw new UserError("--prune needs --applyset NAME, so that it deletes only what an apply of that set has stored.");
-  if (prune && resources.length === 0) {
-    throw new UserError(
-      `There are no resources to apply, so --prune would delete all of the set ${applySet}. To delete resources: fleetroll delete -f FILE`,
-    );
-  }
-}
 
 /** The set's resources that the files lack. */
 export async function findPruned(table: Table, { resources, applySet, prune }: PruneInput): Promise<Applied[]> {

@@ -1,30 +1,16 @@
-import { pairUp } from "../../../shared/data/collections.ts";
+import { once, pairUp } from "../../../shared/data/collections.ts";
 import { canonicalJson, sameData } from "../../../shared/data/digest.ts";
-import { frozenSpan } from "../../../shared/engine/calendar/gates.ts";
+import { frozenSpan, type Gate, planWindowGate, windowsGate } from "../../../shared/engine/calendar/gates.ts";
 import type { Span } from "../../../shared/engine/calendar/wall-clock.ts";
 import type { Freeze, Window } from "../../../shared/model/calendar.ts";
 import type { ClusterSpec } from "../../../shared/model/cluster.ts";
+import type { PlanWindow } from "../../../shared/model/plan.ts";
 import { count, quoted } from "../../../shared/text/wording.ts";
 import type { ResolvedUpgrade } from "./fleet.ts";
+import type { Placement } from "./placement.ts";
+import type { ClusterEffect } from "./sentences.ts";
 
 // How a change alters the freezes and windows of one cluster, now or in the future.
-
-/** A sentence about some clusters, which go between its `start` and its `end`. */
-export interface ClusterEffect {
-  start: string;
-  end?: string;
-  /** The resource that it is about, if that is not the Cluster. */
-  owner?: string;
-  /** It may let nodes start sooner: those of this Upgrade, or with `true` those of any. */
-  frees?: string | true;
-}
-
-/** What binds one cluster. */
-export interface Bindings {
-  spec: ClusterSpec;
-  calendars: { owner: string; spec: ClusterSpec }[];
-  upgrades: ResolvedUpgrade[];
-}
 
 const OWN = "the Cluster";
 
@@ -41,7 +27,7 @@ interface BoundFreeze {
   span: Span;
 }
 
-function freezesOf({ spec, calendars, upgrades }: Bindings, now: number): BoundFreeze[] {
+function freezesOf({ cluster: { spec }, calendars, upgrades }: Placement, now: number): BoundFreeze[] {
   const owners: { owner: string; upgrade?: string; spec: ClusterSpec }[] = [
     { owner: OWN, spec },
     ...calendars,
@@ -62,9 +48,9 @@ function datesOf({ from, to, timeZone }: Freeze): string {
   return `${from} to ${to}${timeZone ? `, ${timeZone}` : ""}`;
 }
 
-function titleOf({ owner, freeze }: BoundFreeze): string {
+function describeFreeze({ owner, freeze }: BoundFreeze): string {
   const name = freeze.name === undefined ? "" : ` ${quoted(freeze.name)}`;
-  return `the freeze${name} of ${owner} (${datesOf(freeze)}${freeze.scope === "minor" ? ", minor versions only" : ""})`;
+  return `the freeze${name}${owner === OWN ? "" : ` of ${owner}`} (${datesOf(freeze)}${freeze.scope === "minor" ? ", minor versions only" : ""})`;
 }
 
 /** For at least a part of its time. */
@@ -92,12 +78,17 @@ function isCovered(lost: BoundFreeze, later: BoundFreeze[], upgrades: ResolvedUp
   );
 }
 
-function about({ owner }: BoundFreeze, start: string, more?: Pick<ClusterEffect, "end" | "frees">): ClusterEffect {
+function about({ owner }: BoundFreeze, start: string, more?: Partial<ClusterEffect>): ClusterEffect {
   return { start, owner: owner === OWN ? undefined : owner, ...more };
 }
 
+/** For an effect that takes away some of the freeze. */
+function lifting({ span }: BoundFreeze, upgrade: string | undefined): Pick<ClusterEffect, "frees" | "blocked"> {
+  return { frees: upgrade ?? true, blocked: (at) => span.start <= at && at < span.end };
+}
+
 function editedFreeze(was: BoundFreeze, is: BoundFreeze): ClusterEffect[] {
-  const frees = was.upgrade ?? true;
+  const lifts = lifting(was, was.upgrade);
   const effects: ClusterEffect[] = [];
   const loses = is.span.start > was.span.start || is.span.end < was.span.end;
   const gains = is.span.start < was.span.start || is.span.end > was.span.end;
@@ -105,11 +96,12 @@ function editedFreeze(was: BoundFreeze, is: BoundFreeze): ClusterEffect[] {
     const verb = !gains ? "Shortens" : loses ? "Moves" : "Extends";
     const dates =
       datesOf(is.freeze) === datesOf(was.freeze) ? "with the time zone" : `to run from ${datesOf(is.freeze)}`;
-    effects.push(about(was, `${verb} ${titleOf(was)} ${dates} on`, loses ? { frees } : {}));
+    effects.push(about(was, `${verb} ${describeFreeze(was)} ${dates} on`, loses ? lifts : {}));
   }
   const [wasMinor, isMinor] = [was, is].map(({ freeze }) => freeze.scope === "minor");
-  if (isMinor && !wasMinor) effects.push(about(was, `Lifts ${titleOf(was)} for all but minor versions on`, { frees }));
-  if (wasMinor && !isMinor) effects.push(about(was, `Widens ${titleOf(was)} to all upgrades on`));
+  if (isMinor && !wasMinor)
+    effects.push(about(was, `Lifts ${describeFreeze(was)} for all but minor versions on`, lifts));
+  if (wasMinor && !isMinor) effects.push(about(was, `Widens ${describeFreeze(was)} to all upgrades on`));
   return effects;
 }
 
@@ -118,102 +110,148 @@ function pairFreezes(earlier: BoundFreeze[], later: BoundFreeze[]): Map<BoundFre
   const byTime = ({ owner, span, freeze }: BoundFreeze): string =>
     `${owner} ${span.start} ${span.end} ${freeze.scope === "minor"}`;
   const byName = ({ owner, freeze }: BoundFreeze): string => canonicalJson([owner, freeze.name]);
-  return pairUp(earlier, later, [byTime, byName]);
+  return pairUp(earlier, later, [(each) => byTime(each) + byName(each), byTime, byName]);
 }
 
-function freezeEffects(earlier: BoundFreeze[], later: BoundFreeze[], { upgrades }: Bindings): ClusterEffect[] {
-  const pairs = pairFreezes(earlier, later);
+interface Freezes {
+  earlier: BoundFreeze[];
+  later: BoundFreeze[];
+  /** For a later one, the earlier one that it was. */
+  pairs: Map<BoundFreeze, BoundFreeze>;
+}
+
+function freezeEffects({ earlier, later, pairs }: Freezes, { upgrades, stages }: Placement): ClusterEffect[] {
   const kept = new Set(pairs.values());
   const removed = earlier
     .filter((was) => !kept.has(was))
-    .map((was) =>
-      isCovered(was, later, upgrades)
-        ? about(was, `Removes ${titleOf(was)} from`, { end: ", where other freezes cover all of its time" })
-        : about(was, `Lifts ${titleOf(was)} on`, { frees: true }),
-    );
+    .map((was) => {
+      if (isCovered(was, later, upgrades))
+        return about(was, `Removes ${describeFreeze(was)} from`, {
+          end: ", where other freezes cover all of its time",
+        });
+      const staying = was.upgrade !== undefined && stages.has(was.upgrade) ? was.upgrade : undefined;
+      return about(was, `Lifts ${describeFreeze(was)} on`, lifting(was, staying));
+    });
   const others = later.flatMap((is) => {
     const was = pairs.get(is);
-    return was ? editedFreeze(was, is) : about(is, `Adds ${titleOf(is)} on`);
+    return was ? editedFreeze(was, is) : about(is, `Adds ${describeFreeze(is)} on`);
   });
   return [...removed, ...others];
 }
 
-/** What the Upgrade's override lifts from now on, each with the time until which it does. */
-function liftedBy(upgrade: ResolvedUpgrade | undefined, freezes: BoundFreeze[], now: number): Map<string, string> {
-  const override = upgrade?.record.resource.spec.override;
-  if (!upgrade || !override) return new Map();
-  const lifted = freezes.filter((freeze) => isOverridden(upgrade, freeze)).map(titleOf);
-  if (override.windows && Date.parse(override.until) > now) lifted.push("all windows");
-  return new Map(lifted.map((what) => [what, override.until]));
-}
-
-/** `freezes` are those after the change. */
-function overrideEffects(before: Bindings, after: Bindings, freezes: BoundFreeze[], now: number): ClusterEffect[] {
-  return after.upgrades.flatMap((upgrade) => {
-    const [owner, frees] = [ownerOf(upgrade), upgrade.record.resource.metadata.name];
-    const earlier = liftedBy(
-      before.upgrades.find((each) => ownerOf(each) === owner),
-      freezes,
-      now,
-    );
-    const later = liftedBy(upgrade, freezes, now);
-    const begun = [...later].filter(([what, until]) => earlier.get(what) !== until);
-    const ended = [...earlier.keys()].filter((what) => !later.has(what));
-    return [
-      ...begun.map(([what, until]) => ({ start: `Lifts ${what} for ${owner} until ${until} on`, owner, frees })),
-      ...ended.map((what) => ({ start: `Ends the override of ${what} for ${owner} on`, owner })),
-    ];
+/** An override goes by names, so an edit to a freeze can bring it under one that was there already. */
+function overrideEffects(
+  before: ResolvedUpgrade | undefined,
+  after: ResolvedUpgrade,
+  { later, pairs }: Freezes,
+  now: number,
+): ClusterEffect[] {
+  const [owner, name] = [ownerOf(after), after.record.resource.metadata.name];
+  const [earlier, override] = [before, after].map((upgrade) => upgrade?.record.resource.spec.override);
+  function compare(
+    what: string,
+    was: boolean | undefined,
+    is: boolean | undefined,
+    lifts: Partial<ClusterEffect>,
+  ): ClusterEffect[] {
+    if (!is) return was ? [{ start: `Ends the override of ${what} for ${owner} on`, owner }] : [];
+    if (was && earlier?.until === override?.until) return [];
+    return [{ start: `Lifts ${what} for ${owner} until ${override?.until} on`, owner, ...lifts }];
+  }
+  if (!earlier && !override) return [];
+  const ofFreezes = later.flatMap((is) => {
+    const was = pairs.get(is);
+    const wasLifted = before && was && isOverridden(before, was);
+    const effects = compare(describeFreeze(is), wasLifted, isOverridden(after, is), lifting(is, name));
+    return sameData(earlier, override)
+      ? effects.map(({ owner: _upgrade, ...rest }) => about(is, rest.start, rest))
+      : effects;
   });
+  const [had, has] = [earlier, override].map((each) => each?.windows && Date.parse(each.until) > now);
+  return [...ofFreezes, ...compare("all windows", had, has, { frees: name })];
 }
 
 function inZone(windows: Window[] | undefined, { timeZone = "UTC" }: ClusterSpec): Window[] | undefined {
   return windows?.length ? windows.map((window) => ({ ...window, timeZone: window.timeZone ?? timeZone })) : undefined;
 }
 
-/** By owner. An Upgrade's and its Plans' count only if it has the cluster both before and after. */
-function windowsOf({ spec, calendars, upgrades }: Bindings, other: Bindings): Map<string, unknown> {
-  const staying = new Set(other.upgrades.map(ownerOf));
-  const entries: (readonly [string, unknown])[] = [
-    [OWN, inZone(spec.windows, spec)],
-    ...calendars.map(({ owner, spec: { windows } }) => [owner, inZone(windows, spec)] as const),
-    ...upgrades
-      .filter((each) => staying.has(ownerOf(each)))
-      .flatMap((each) => [
-        [ownerOf(each), inZone(each.record.resource.spec.windows, spec)] as const,
-        ...each.plans.map(({ metadata, spec: { window } }) => [`Plan ${metadata.name}`, window] as const),
-      ]),
-  ];
-  return new Map(entries.filter(([, windows]) => windows));
+interface BoundWindows {
+  windows: Window[] | PlanWindow;
+  gate(): Gate;
 }
 
-function windowEffects(before: Bindings, after: Bindings): ClusterEffect[] {
-  const [earlier, later] = [windowsOf(before, after), windowsOf(after, before)];
-  const noneLeft = windowsOf(after, after).size === 0;
+/** By owner. */
+function windowsOf(
+  { cluster: { spec }, calendars }: Placement,
+  upgrades: ResolvedUpgrade[],
+): Map<string, BoundWindows> {
+  const found = new Map<string, BoundWindows>();
+  function add(owner: string, given: Window[] | undefined): void {
+    const windows = inZone(given, spec);
+    if (windows) found.set(owner, { windows, gate: () => windowsGate(owner, windows, "UTC") });
+  }
+  add(OWN, spec.windows);
+  for (const calendar of calendars) add(calendar.owner, calendar.spec.windows);
+  for (const upgrade of upgrades) {
+    add(ownerOf(upgrade), upgrade.record.resource.spec.windows);
+    for (const {
+      metadata,
+      spec: { window },
+    } of upgrade.plans)
+      if (window) found.set(`Plan ${metadata.name}`, { windows: window, gate: () => planWindowGate(window) });
+  }
+  return found;
+}
+
+function wereClosed({ gate }: BoundWindows): ClusterEffect["blocked"] {
+  const known = new Map<number, boolean>();
+  return (at) => once(known, at, () => (gate().opening(at)?.start ?? Infinity) > at);
+}
+
+function windowEffects(
+  earlier: Map<string, BoundWindows>,
+  later: Map<string, BoundWindows>,
+  noneLeft: boolean,
+): ClusterEffect[] {
   return [...new Set([...earlier.keys(), ...later.keys()])].flatMap((whose): ClusterEffect | [] => {
     const [was, is] = [earlier.get(whose), later.get(whose)];
     const owner = whose === OWN ? undefined : whose;
-    if (sameData(was, is)) return [];
-    if (!was) return { start: `Adds the windows of ${whose} on`, owner };
-    if (is) return { start: `Changes the windows of ${whose} on`, owner, frees: true };
+    if (sameData(was?.windows, is?.windows)) return [];
+    if (!was) return { start: owner ? `Adds the windows of ${owner} on` : "Adds windows to", owner };
+    const lifts = { owner, frees: true as const, blocked: wereClosed(was) };
+    if (is) return { start: `Changes the windows ${owner ? `of ${owner}` : "set"} on`, ...lifts };
     const end = noneLeft ? ", where nodes may then start at any hour" : undefined;
-    return { start: `Removes the windows of ${whose} from`, end, owner, frees: true };
+    return { start: `Removes the windows ${owner ? `of ${owner} from` : "set on"}`, end, ...lifts };
   });
+}
+
+function alsoIn({ upgrades }: Placement, other: Placement): ResolvedUpgrade[] {
+  return upgrades.filter(({ record }) => other.stages.has(record.resource.metadata.name));
 }
 
 /** Each one is counted for every cluster of the fleet. */
 const MAX_EFFECTS = 50;
 
 /** Of too many, those that let nodes start are kept. */
-export function calendarEffects(before: Bindings, after: Bindings, now: number): ClusterEffect[] {
-  const [earlier, later] = [freezesOf(before, now), freezesOf(after, now)];
+export function calendarEffects(before: Placement, after: Placement, now: number): ClusterEffect[] {
+  const [stayed, staying] = [alsoIn(before, after), alsoIn(after, before)];
+  // To leave an Upgrade frees nothing, unless another one takes the cluster in its place.
+  const moves = stayed.length < before.upgrades.length && staying.length < after.upgrades.length;
+  const [from, to] = moves ? [before.upgrades, after.upgrades] : [stayed, staying];
+  const [earlier, later] = [freezesOf({ ...before, upgrades: from }, now), freezesOf(after, now)];
+  const freezes = { earlier, later, pairs: pairFreezes(earlier, later) };
+  const earlierOf = (upgrade: ResolvedUpgrade): ResolvedUpgrade | undefined =>
+    stayed.find((each) => ownerOf(each) === ownerOf(upgrade));
   const effects = [
-    ...freezeEffects(earlier, later, after),
-    ...overrideEffects(before, after, later, now),
-    ...windowEffects(before, after),
+    ...freezeEffects(freezes, after),
+    ...after.upgrades.flatMap((upgrade) => overrideEffects(earlierOf(upgrade), upgrade, freezes, now)),
+    ...windowEffects(windowsOf(before, from), windowsOf(after, to), windowsOf(after, after.upgrades).size === 0),
   ];
   if (effects.length <= MAX_EFFECTS) return effects;
   const sorted = effects.toSorted((a, b) => Number(b.frees !== undefined) - Number(a.frees !== undefined));
-  const { owner, frees } = sorted[MAX_EFFECTS] ?? {};
+  const rest = sorted.slice(MAX_EFFECTS);
+  const { owner, frees } = rest[0] ?? {};
+  const blocked = (at: number): boolean => rest.some((effect) => effect.blocked?.(at));
   const start = `Makes ${count(effects.length - MAX_EFFECTS, "more change")} to freezes and windows on`;
-  return [...sorted.slice(0, MAX_EFFECTS), { start, owner, frees }];
+  return [...sorted.slice(0, MAX_EFFECTS), { start, owner, frees, blocked }];
 }

@@ -1,26 +1,26 @@
 import type { Item, Store } from "../../../shared/adapters/store.ts";
 import { appliedEditLoaders, type Change } from "../../../shared/apply/change.ts";
-import { idOfApplied } from "../../../shared/apply/deletions.ts";
-import { type Edit, groupResources } from "../../../shared/apply/edits.ts";
-import { calendarAdvice } from "../../../shared/engine/calendar/advice.ts";
-import { rewrittenDates } from "../../../shared/engine/calendar/rewritten-dates.ts";
-import { stageOf } from "../../../shared/engine/rollout/assignment.ts";
+import { type Applied, idOfApplied } from "../../../shared/apply/deletions.ts";
+import { type Bundle, type Edit, groupResources } from "../../../shared/apply/edits.ts";
+import { checkPruneFlags, isFromRun } from "../../../shared/apply/input.ts";
 import type { ApiContext } from "../../../shared/handler-context.ts";
-import { type DiffItem, idOf, type ResourceId, titleOf } from "../../../shared/model/api/changes.ts";
+import { type DiffItem, type ResourceId, titleOf } from "../../../shared/model/api/changes.ts";
 import type { Input, Output } from "../../../shared/model/api/operations.ts";
 import type { Role } from "../../../shared/model/records/token.ts";
 import { ranges } from "../../../shared/state/keys.ts";
 import { createTable } from "../../../shared/state/table.ts";
 import { count } from "../../../shared/text/wording.ts";
-import { isFromRun, leftOutNote } from "../apply/apply.ts";
-import { warningsOfEdits } from "../apply/notes.ts";
+import { leftOutNote } from "../apply/apply.ts";
+import { deletionWarnings } from "../apply/deleted.ts";
+import { missingSecretWarnings, notifierWarnings, remarksOn, warningsOfEdits } from "../apply/notes.ts";
 import { MAX_PROBLEMS, validateResources } from "../apply/problems.ts";
-import { checkPruneFlags, findPruned, pruneProblems } from "../apply/prune.ts";
+import { findPruned, pruneProblems } from "../apply/prune.ts";
 import { loadAll } from "../apply/store-change.ts";
 import { firstThatFit } from "../reply-size.ts";
-import { changedTitles, type Effects, effectsOf } from "./effects.ts";
+import { type Effects, effectsOf } from "./effects.ts";
 import { type Fleet, loadFleets } from "./fleet.ts";
 import { compareSecrets, ignoreSecrets } from "./secrets.ts";
+import type { Effect } from "./sentences.ts";
 
 const CLUSTERS_PER_READ = 1000;
 
@@ -60,13 +60,19 @@ function bounded(sentences: string[], noun: string): string[] {
   return left > 0 ? [...sentences.slice(0, MAX_SENTENCES), `And ${count(left, `more ${noun}`)}.`] : sentences;
 }
 
+/** Those that free something come first, so that no cut drops them for the others. */
+function listed(all: Effect[] = []): Pick<DiffItem, "effects" | "freeing"> {
+  const freeing = new Set(all.flatMap(({ text, frees }) => (frees ? text : [])));
+  const effects = bounded([...new Set([...freeing, ...all.map(({ text }) => text)])], "effect");
+  return freeing.size > 0 ? { effects, freeing: Math.min(freeing.size, effects.length) } : { effects };
+}
+
 function pageOfItems(edits: Edit[], { byResource }: Effects, after = ""): { items: DiffItem[]; next?: string } {
   const all = edits
     .flatMap(({ id, result, fields = [] }) => {
       const key = `${KIND_ORDER.indexOf(id.kind)} ${titleOf(id)}`;
       if (!result || result === "unchanged" || key <= after) return [];
-      const effects = bounded([...new Set(byResource.get(titleOf(id)))], "effect");
-      return { key, item: { ...id, action: ACTIONS[result], fields, effects } };
+      return { key, item: { ...id, action: ACTIONS[result], fields, ...listed(byResource.get(titleOf(id))) } };
     })
     .sort((a, b) => (a.key < b.key ? -1 : 1));
   const page = all.slice(
@@ -79,13 +85,25 @@ function pageOfItems(edits: Edit[], { byResource }: Effects, after = ""): { item
   return { items: page.map(({ item }) => item), next: page.length < all.length ? page.at(-1)?.key : undefined };
 }
 
-/** Windows that never open, and overrides that lift nothing. */
-function adviceOn({ clusters, calendars, upgrades }: Fleet, now: number): string[] {
-  return [...upgrades.values()].flatMap(({ record, plans }) => {
-    const selected = [...clusters.values()].filter((cluster) => stageOf(record, undefined, cluster) !== undefined);
-    const planWindows = plans.length > 0 ? plans.map(({ spec }) => spec.window) : [undefined];
-    return calendarAdvice(record.resource, planWindows, selected, calendars, now);
-  });
+/** What `apply` would warn of. Only an admin's may depend on what a Secret holds. */
+async function warningsOfApply(
+  context: ApiContext,
+  role: Role,
+  { bundle, edits, pruned, fleet }: { bundle: Bundle; edits: Edit[]; pruned: Applied[]; fleet: Fleet },
+): Promise<string[]> {
+  const touched = edits.flatMap(({ id }) => (id.kind === "Upgrade" ? id.name : []));
+  const [clusters, upgrades] = [[...fleet.clusters.values()], [...fleet.upgrades.values()]];
+  const ofSecrets = upgrades
+    .filter(({ record }) => touched.includes(record.resource.metadata.name))
+    .map(({ record }) => missingSecretWarnings(context.table, bundle, record));
+  return [
+    ...(await deletionWarnings({ ...context, nodesLeft: new Map() }, pruned)),
+    // The fields show what each Cluster loses.
+    ...warningsOfEdits(edits.map((edit) => (edit.cluster ? { ...edit, warnings: [] } : edit))),
+    ...(role === "admin" ? await notifierWarnings(context, bundle, false) : []),
+    ...(await Promise.all(ofSecrets)).flat(),
+    ...remarksOn({ ...fleet, clusters, upgrades }, bundle, touched, context.clock.now()).warnings,
+  ];
 }
 
 const APPLYING = "Another apply is being stored at this moment, so this may be compared with a part of it. Try again.";
@@ -118,21 +136,17 @@ export async function diff(real: ApiContext, input: Input<"diff">, role: Role): 
     ...(await validateResources(table, applying, whole)),
     ...(await pruneProblems(context, applying, whole, pruned)),
   ];
-  const changed = changedTitles(edits);
+  const outcome = { bundle: whole, edits, pruned, fleet: fleets.after };
   const warnings = [
     ...([...fleets.before.upgrades.values()].some(({ record }) => record.applying) ? [APPLYING] : []),
     ...(exported.length > 0 ? [leftOutNote(exported)] : []),
-    ...(changed.size > 0 ? adviceOn(fleets.after, now) : []),
-    ...comparison.resources
-      .filter((resource) => changed.has(titleOf(idOf(resource))))
-      .flatMap(rewrittenDates)
-      .map(({ message }) => message),
-    // The fields show what each Cluster loses.
-    ...warningsOfEdits(edits.map((edit) => (edit.cluster ? { ...edit, warnings: [] } : edit))),
+    ...(page.items.length > 0 ? await warningsOfApply(context, role, outcome) : []),
   ];
+  const ofClusters = listed(effects.ofClusters);
   return {
     ...page,
-    clusterEffects: bounded(effects.ofClusters, "effect"),
+    clusterEffects: ofClusters.effects,
+    freeingClusterEffects: ofClusters.freeing,
     notCompared: firstThatFit(comparison.notCompared, MAX_NOT_COMPARED_BYTES),
     problems: problems.slice(0, MAX_PROBLEMS),
     warnings: bounded([...new Set(warnings)], "warning"),

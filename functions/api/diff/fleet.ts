@@ -1,5 +1,4 @@
 import type { Bundle, Edit } from "../../../shared/apply/edits.ts";
-import { isFinal } from "../../../shared/engine/cluster-state.ts";
 import { osRevisions } from "../../../shared/engine/os-plan.ts";
 import { type Choice, chooseTarget, type TargetContext } from "../../../shared/engine/target/choose-target.ts";
 import { recountVersions } from "../../../shared/engine/target/intermediate-versions.ts";
@@ -11,19 +10,26 @@ import type { Calendar } from "../../../shared/model/calendar.ts";
 import { DISTRIBUTION_NAMES } from "../../../shared/model/distributions.ts";
 import type { Plan } from "../../../shared/model/plan.ts";
 import { type ClusterRecord, isLive } from "../../../shared/model/records/cluster-record.ts";
-import { CLUSTER_STATES } from "../../../shared/model/records/cluster-rollout.ts";
+import { CLUSTER_STATES, type ClusterRollout } from "../../../shared/model/records/cluster-rollout.ts";
 import type { Rollout } from "../../../shared/model/records/rollout.ts";
 import type { Channel, UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
 import { plansOf } from "../../../shared/model/upgrade.ts";
 import { storedCalendars } from "../../../shared/state/calendars.ts";
-import { clustersIn, namesIn } from "../../../shared/state/cluster-rollouts.ts";
+import { clustersIn, namesIn, readNamed, SETBACKS } from "../../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
-import { CHANNEL, CLUSTER, RESOLUTION } from "../../../shared/state/record-types.ts";
+import { CHANNEL, CLUSTER, RESOLUTION, type StateIndexEntry } from "../../../shared/state/record-types.ts";
 import { currentRevision, type PlanLookup, storedPlanLookup } from "../../../shared/state/revisions.ts";
 import { appliedUpgrades, newestRollout } from "../../../shared/state/rollouts.ts";
 import type { Comparison } from "./secrets.ts";
 
 // The fleet before and after an apply, each with the targets that the engine would choose for it now.
+
+interface Progress {
+  /** By cluster. Those that only wait for their stage are left out. */
+  states: Map<string, StateIndexEntry>;
+  /** The clusters whose failure would stay with their stage if they left it. */
+  failures: ClusterRollout[];
+}
 
 export interface ResolvedUpgrade {
   record: UpgradeRecord;
@@ -35,8 +41,8 @@ export interface ResolvedUpgrade {
   /** The newest rollout after the choice, and whether the choice has started it. */
   rollout?: Rollout;
   started: boolean;
-  /** The clusters that have their result in that rollout. */
-  finished: Set<string>;
+  /** How far that rollout has come, as it is stored. */
+  progress: Progress;
 }
 
 export interface Fleet {
@@ -68,7 +74,7 @@ async function resolveUpgrade(
   { given, library, clusters }: Side,
   upgrade: UpgradeRecord,
   isNew: boolean,
-): Promise<Omit<ResolvedUpgrade, "finished">> {
+): Promise<Omit<ResolvedUpgrade, "progress">> {
   const { spec, metadata } = upgrade.resource;
   const { kubernetes } = spec;
   const resolution = isNew ? undefined : await context.table.get(RESOLUTION, keys.resolution(metadata.name));
@@ -122,6 +128,18 @@ function byName<T>(items: T[], nameOf: (item: T) => string): Map<string, T> {
   return new Map(items.map((item) => [nameOf(item), item]));
 }
 
+const NO_PROGRESS: Progress = { states: new Map(), failures: [] };
+const BEYOND_WAITING = CLUSTER_STATES.filter((state) => state !== "waiting");
+
+async function readProgress({ table }: ApiContext, rollout: Rollout): Promise<Progress> {
+  const entries = await clustersIn(table, rollout, BEYOND_WAITING);
+  const failed = entries.filter(({ standing }) => SETBACKS.includes(standing));
+  return {
+    states: byName(entries, ({ cluster }) => cluster),
+    failures: await readNamed(table, rollout, namesIn(failed)),
+  };
+}
+
 export async function loadFleets(
   context: ApiContext,
   comparison: Comparison,
@@ -134,17 +152,16 @@ export async function loadFleets(
   const upgrades = await appliedUpgrades(table);
   const nameOf = ({ resource }: UpgradeRecord): string => resource.metadata.name;
   const existing = new Set(upgrades.map(nameOf));
-  const finishedIn = new Map<string, Set<string>>();
+  const progressOf = new Map<string, Progress>();
   for (const upgrade of upgrades) {
     const rollout = await newestRollout(context, upgrade);
-    const entries = rollout ? await clustersIn(table, rollout, CLUSTER_STATES.filter(isFinal)) : [];
-    finishedIn.set(nameOf(upgrade), new Set(namesIn(entries)));
+    if (rollout) progressOf.set(nameOf(upgrade), await readProgress(context, rollout));
   }
 
   async function fleetOf(side: Side, itsCalendars: Calendar[], records: UpgradeRecord[]): Promise<Fleet> {
     const resolved = records.map(async (record): Promise<ResolvedUpgrade> => {
       const found = await resolveUpgrade(context, comparison, side, record, !existing.has(nameOf(record)));
-      return { ...found, finished: (!found.started && finishedIn.get(nameOf(record))) || new Set() };
+      return { ...found, progress: (!found.started && progressOf.get(nameOf(record))) || NO_PROGRESS };
     });
     return {
       clusters: byName(side.clusters, ({ name }) => name),

@@ -8,6 +8,8 @@ import { plansDigest, type Rollout, rolloutName, stageRecordOf } from "../../../
 import { listOf } from "../../../shared/text/wording.ts";
 import { isoTime } from "../../../shared/time/clock.ts";
 import type { ResolvedUpgrade } from "./fleet.ts";
+import { weakenedSafeguards } from "./safeguards.ts";
+import type { Effect } from "./sentences.ts";
 
 // What a change means for an Upgrade as a whole: its target, its rollout and its approvals.
 
@@ -31,17 +33,17 @@ function newRollout({ stored, record }: ResolvedUpgrade, rollout: Rollout): stri
   ];
 }
 
-function keptRollout(before: Rollout, after: Rollout): string[] {
+function keptRollout(before: Rollout, after: Rollout): Effect[] {
   const name = rolloutName(after);
   if (before.phase === "Failed" && after.phase !== "Failed")
-    return [`Resumes the failed rollout ${name} with this edit, and tries its failed nodes again.`];
+    return asEffects([`Resumes the failed rollout ${name} with this edit, and tries its failed nodes again.`], true);
   if (hasEnded(after.phase) && after.phase !== "Succeeded") return [];
   if (after.held && !before.held && !hasEnded(after.phase))
-    return [`Rollout ${name} starts no further node, since what is applied no longer leads to its target.`];
+    return asEffects([`Rollout ${name} starts no further node, since what is applied no longer leads to its target.`]);
   if (after.held || plansDigest(before) === plansDigest(after)) return [];
-  return [
+  return asEffects([
     `Rollout ${name} keeps its target, so finished nodes do not run again. The edit is for the nodes still to come.`,
-  ];
+  ]);
 }
 
 /** Why a target does not start, in the engine's words. */
@@ -74,32 +76,36 @@ function stageEffects(before: ResolvedUpgrade, after: ResolvedUpgrade): string[]
   const [earlier, later] = [stagesOf(before.record.resource.spec), stagesOf(after.record.resource.spec)];
   const [namesBefore, names] = [earlier.map(({ name }) => name), later.map(({ name }) => name)];
   const order = String(namesBefore) === String(names) ? [] : [`The stages are, in order: ${listOf(names, 20)}.`];
-  const approvals = [...new Set([...namesBefore, ...names])].flatMap((name) => {
-    const [was, is] = [earlier, later].map((stages) => stages.find((stage) => stage.name === name));
-    if (was?.approval && !is?.approval)
-      return is ? `Stage ${name} no longer needs an approval.` : `Removes stage ${name}, and its need for an approval.`;
-    if (is?.approval && !was?.approval) return `Stage ${name} now needs an approval.`;
+  const approvals = later.flatMap(({ name, approval }) => {
+    if (!approval) return [];
+    if (!earlier.some((was) => was.name === name && was.approval)) return `Stage ${name} now needs an approval.`;
     const { rollout } = before;
-    const counts = is?.approval && rollout && rollout.phase !== "Succeeded" && isApproved(rollout, name);
+    const counts = rollout && rollout.phase !== "Succeeded" && isApproved(rollout, name);
     if (!counts || (after.rollout && isApproved(after.rollout, name))) return [];
     return `Voids the approval of stage ${name} by ${stageRecordOf(rollout, name)?.approval?.by}, so it needs a new one.`;
   });
   return [...order, ...approvals];
 }
 
-export function rolloutEffects(before: ResolvedUpgrade | undefined, after: ResolvedUpgrade): string[] {
+function asEffects(sentences: string[], frees = false): Effect[] {
+  return sentences.map((text) => ({ text, frees }));
+}
+
+export function rolloutEffects(before: ResolvedUpgrade | undefined, after: ResolvedUpgrade): Effect[] {
   const { rollout } = after;
+  const starts = startsRollout(before, after);
   const kept = before?.rollout && rollout && !after.started ? keptRollout(before.rollout, rollout) : [];
   const obstaclesBefore = obstaclesOf(before);
   return [
-    ...(rollout && startsRollout(before, after) ? newRollout(after, rollout) : kept),
-    ...obstaclesOf(after).filter((message) => !obstaclesBefore.includes(message)),
-    ...channelEffects(before, after),
-    ...(before ? stageEffects(before, after) : []),
+    ...(rollout && starts ? asEffects(newRollout(after, rollout), true) : kept),
+    ...asEffects(obstaclesOf(after).filter((message) => !obstaclesBefore.includes(message))),
+    ...asEffects(channelEffects(before, after), starts),
+    ...asEffects(before ? weakenedSafeguards(before.record.resource.spec, after.record.resource.spec) : [], true),
+    ...asEffects(before ? stageEffects(before, after) : []),
   ];
 }
 
-export function deletedUpgradeEffects({ stored }: ResolvedUpgrade): string[] {
+export function deletedUpgradeEffects({ stored }: ResolvedUpgrade): Effect[] {
   if (!stored || hasEnded(stored.phase)) return [];
-  return [`Aborts rollout ${rolloutName(stored)}. Nodes whose upgrade has begun are completed.`];
+  return asEffects([`Aborts rollout ${rolloutName(stored)}. Nodes whose upgrade has begun are completed.`]);
 }

@@ -32,7 +32,11 @@ interface Obstacle {
 }
 
 /** Editing the stages neither ends a soak nor clears a failure. */
-function checkEditedStages(context: RolloutContext, stages: StageAssessment[], index: number): Obstacle | undefined {
+export function checkEditedStages(
+  context: RolloutContext,
+  stages: StageAssessment[],
+  index: number,
+): Obstacle | undefined {
   const { rollout, now } = context;
   const removed = rollout.departures?.find(({ stage }) => !stages.some(({ name }) => name === stage))?.stage;
   if (removed !== undefined)

@@ -33,6 +33,8 @@ export const diffItemSchema = z.object({
   action: z.enum(["create", "change", "delete"]),
   fields: z.array(fieldChangeSchema),
   effects: texts,
+  /** How many of the effects, from the first, lift a safeguard or let nodes start. Absent if none does. */
+  freeing: z.number().optional(),
 });
 export type DiffItem = z.infer<typeof diffItemSchema>;
 

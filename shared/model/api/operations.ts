@@ -179,6 +179,8 @@ const TABLE = {
     output: pageOf(diffItemSchema).extend({
       /** The effects of the Clusters' changes, with those that are alike counted together. */
       clusterEffects: texts,
+      /** As an item's `freeing`. */
+      freeingClusterEffects: z.number().optional(),
       notCompared: z.array(notComparedSchema),
       /** Why the apply would be refused. */
       problems: z.array(problemSchema),

@@ -54,6 +54,12 @@ it("fits a comment whatever the size, keeps the effects before the fields, and c
   expect(outsideCodeBlocks(posted)).toContain(`Left out for length: ${3001 - shown} more lines.`);
 });
 
+it.each([0, 1, 2])("prints the effects on clusters once, when %i Clusters change", (amount) => {
+  const items = ["a", "b"].slice(0, amount).map((name) => item("Cluster", name));
+  const diff = { ...NOTHING, items, clusterEffects: ["Lets c start."] };
+  for (const text of [formatDiff(diff).join("\n"), markdown(diff)]) expect(text.match(/Lets c start/g)).toHaveLength(1);
+});
+
 it("shows the lines of a script that differ, and Clusters that change alike once", () => {
   const script = (line) => ["-c", `set -e\n${line}\nreboot\n`];
   const clusters = ["a", "b"].map((name) => item("Cluster", name, [{ path: "spec.paused", from: false, to: "true" }]));

@@ -175,7 +175,7 @@ describe("the audit trail", () => {
     await home.apply([cluster("edge", { paused: false })]);
     expect((await events("Applied")).map(({ message }) => message)).toEqual([
       "Cluster edge was changed: spec.paused. It is paused.",
-      "Secret key was created.",
+      "Secret system-upgrade/key was created.",
       "Cluster edge was changed: spec.paused. It is no longer paused.",
     ]);
   });

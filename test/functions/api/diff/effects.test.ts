@@ -1,6 +1,9 @@
 import { describe, expect, it } from "vitest";
+import { formatDiff } from "../../../../cli/output/diff.ts";
+import { formatDiffAsMarkdown } from "../../../../cli/output/diff-markdown.ts";
 import { HOUR, MINUTE } from "../../../../shared/time/clock.ts";
 import { CHANNEL, calendar, cluster, NEW, NEWER, plan, recipeUpgrade, upgrade } from "../../../support/documents.ts";
+import { server } from "../../../support/nodes.ts";
 import { CANARY, FAILS, type TestFleet, useFleet } from "../../../support/sandbox-fleet.ts";
 import { applyWith, diffAs, PRUNE } from "./roles.ts";
 
@@ -80,8 +83,8 @@ describe("a freeze", () => {
     const found = await effects(t, [up(), retail({ clusters: CANARY.clusters, freezes: [HOLIDAYS] })]);
     const title = 'the freeze "holidays" of Upgrade up (2026-12-20 to 2027-01-10)';
     expect(found["Upgrade up"]).toEqual([
-      `Removes ${title} from 1 cluster (a), where other freezes cover all of its time.`,
       `Lifts ${title} on 2 clusters (b and c), of which 2 then wait only for their stage.`,
+      `Removes ${title} from 1 cluster (a), where other freezes cover all of its time.`,
     ]);
     const minorsOnly = await effects(t, [up(), retail({ freezes: [{ ...HOLIDAYS, scope: "minor" }] })]);
     expect(minorsOnly["Upgrade up"]).toEqual([`Lifts ${title} on ${ALL}.`]);
@@ -103,6 +106,58 @@ describe("a freeze", () => {
       expect.stringMatching(/^Shortens the freeze "holidays".* with the time zone on this cluster.$/),
       expect.stringMatching(/^Moves the freeze "easter"/),
     ]);
+  });
+
+  it("is lifted by taking a name that an override lists, now or later", async () => {
+    const override = { freezes: ["inventory"], until: "2027-04-09T00:00:00Z", reason: "a fix" };
+    const t = await useStores(retail(), plan("k3s"), up({ override }));
+    const renamed = (freeze) => ({ ...freeze, name: "inventory" });
+    const until = "for Upgrade up until 2027-04-09T00:00:00Z on";
+    expect(await effects(t, [retail({ freezes: [renamed(HOLIDAYS), EASTER] })])).toEqual({
+      "Calendar retail": [LIFTED.replace("holidays", "inventory").replace(" on ", ` ${until} `)],
+    });
+    const later = retail({ freezes: [HOLIDAYS, renamed(EASTER)] });
+    expect(await effects(t, [later])).toEqual({
+      "Calendar retail": [
+        `Lifts the freeze "inventory" of Calendar retail (2027-03-26 to 2027-03-29) ${until} ${ALL}.`,
+      ],
+    });
+    await t.home.apply([later]);
+    expect((await effects(t, [retail()]))["Calendar retail"]).toEqual([expect.stringMatching(/^Ends the override/)]);
+  });
+
+  it("is credited only with the starts that it has blocked, as a window is", async () => {
+    const sunday = { days: ["sun"], start: "23:00", duration: "2h" };
+    const credited = async (spec) => {
+      const found = await effects(await useStores(retail(spec), plan("k3s"), up()), [retail({ freezes: [] })]);
+      return found["Calendar retail"].map((text) => text.includes("can start within"));
+    };
+    expect(await credited({})).toEqual([true, false]);
+    expect(await credited({ freezes: [EASTER], windows: [sunday] })).toEqual([false, true]);
+    expect(await credited({ windows: [{ start: "11:00", duration: "5h" }] })).toEqual([true, false, false]);
+  });
+
+  it("of an Upgrade is not lifted by leaving that Upgrade", async () => {
+    const t = await useStores(plan("k3s"), up({ freezes: [HOLIDAYS] }));
+    expect(await effects(t, [up({ freezes: [HOLIDAYS], clusters: CANARY.clusters })])).toEqual({
+      "Upgrade up": ["Takes 2 clusters (b and c) out of Upgrade up."],
+    });
+  });
+
+  it("that one cluster loses heads the comment, although hundreds are added before it", async () => {
+    const names = Array.from({ length: 300 }, (_, index) => `s${index}`);
+    const { home } = await useFleet({});
+    await home.apply([...names.map((name) => cluster(name)), cluster("z", { freezes: [EASTER] })]);
+    const documents = [
+      ...names.map((name) => cluster(name, { freezes: [{ ...EASTER, name }] })),
+      ...names.map((name) =>
+        calendar(name, { clusters: { matchLabels: { "fleetroll/name": name } }, freezes: [EASTER] }),
+      ),
+      cluster("z"),
+    ];
+    const comment = formatDiffAsMarkdown({ ...(await diffAs("viewer", home, documents)), problems: [] }).join("\n");
+    expect(comment.slice(0, 300)).toContain('Lifts the freeze "easter" (2027-03-26 to 2027-03-29) on 1 cluster (z).');
+    expect(comment).toMatch(/Left out for length: \d+ more effects/);
   });
 
   it("frees no cluster that is paused, held, done, or without a window in the next day", async () => {
@@ -133,7 +188,7 @@ it("says how windows change, and warns of those that never open", async () => {
 });
 
 it("warns of dates that kustomize may have rewritten, as apply does", async () => {
-  const { home } = await useFleet({});
+  const { home } = await useFleet({ a: { kind: "store" } });
   const documents = [retail({ freezes: [{ from: "2027-03-26T00:00:00Z", to: "2027-03-29T00:00:00Z" }] })];
   const { warnings } = await diffAs("viewer", home, documents);
   expect(warnings).toEqual([expect.stringContaining("kustomize")]);
@@ -155,7 +210,92 @@ it("names the clusters that enter, leave or change stage, are paused or are dele
       "Moves this cluster from stage rest to stage canary of Upgrade up, which needs no approval. It can start within 24 hours.",
     ],
     "Cluster c": ["Deletes the credential of this cluster.", "Takes this cluster out of Upgrade up."],
-    "Cluster d": [expect.stringContaining("before an import"), "Adds this cluster to stage rest of Upgrade up."],
+    "Cluster d": ["Adds this cluster to stage rest of Upgrade up.", expect.stringContaining("before an import")],
+  });
+});
+
+it("names an approval that a cluster gets past, and the windows that it loses with its Upgrade", async () => {
+  const stages = [
+    { ...CANARY, approval: true },
+    { name: "rest", approval: true },
+  ];
+  const windows = [{ days: ["sun"], start: "23:00", duration: "2h" }];
+  const lab = upgrade("lab", ["k3s"], { clusters: { matchLabels: { kind: "lab" } } });
+  const t = await useStores(plan("k3s"), up({ ...STORES, stages, windows }), lab);
+  await t.api.approve({ upgrade: "up", stage: "canary" });
+  const documents = [
+    cluster("b", {}, { kind: "store", ring: "canary" }),
+    cluster("c", { windows: [{ start: "11:00", duration: "5h" }] }, { kind: "lab" }),
+  ];
+  expect(await effects(t, documents)).toMatchObject({
+    "Cluster b": ["Moves this cluster from stage rest to stage canary of Upgrade up, which is already approved."],
+    "Cluster c": [
+      "Removes the windows of Upgrade up from this cluster. It can start within 24 hours.",
+      "Adds this cluster to stage all of Upgrade lab, which needs no approval, unlike stage rest of Upgrade up. It can start within 24 hours.",
+      "Adds windows to this cluster.",
+      "Takes this cluster out of Upgrade up.",
+    ],
+  });
+});
+
+describe("a stage's gate", () => {
+  const staged = (canary, spec = {}) => up({ stages: [{ ...CANARY, ...canary }, STAGES[1]], ...spec });
+  const NOBODY = { clusters: { matchLabels: { ring: "none" } } };
+  const ONCE = { ...STORES, strategy: { retries: 0 } };
+  const [SOAKS, PAUSED] = [staged({ soak: "72h" }), cluster("b", { paused: true }, { ring: "canary" })];
+
+  it.each([
+    ["a soak is removed", [SOAKS], [up()], "Removes the soak of 72h from stage canary.", "2 clusters (b and c)"],
+    ["a soak is shortened", [SOAKS], [staged({ soak: "3h" })], "from 72h to 3h.", "2 clusters (b and c)"],
+    ["a soak stays long", [SOAKS], [staged({ soak: "48h" })], "Shortens the soak of stage canary", undefined],
+    ["a soaking stage is removed", [SOAKS], [up({ stages: [STAGES[1]] })], "still runs to its end", undefined],
+    ["an empty stage becomes optional", [staged(NOBODY)], [staged({ ...NOBODY, optional: true })], "may now pass", ALL],
+    [
+      "its last cluster leaves",
+      [up(), PAUSED],
+      [cluster("b", { paused: true }, {})],
+      "Moves 1 cluster (b)",
+      "1 cluster (c)",
+    ],
+  ])("opens as the engine has it, when %s", async (_title, before, after, words, freed) => {
+    const t = await useStores(plan("k3s"), ...before);
+    await t.world.runFor(30 * MINUTE);
+    const printed = formatDiff({ ...(await diffAs("viewer", t.home, after)), problems: [] }).join("\n");
+    expect(printed).toContain(words);
+    expect(/within 24 hours(?: on (.*)\.)?/.exec(printed)?.[0]).toBe(freed && `within 24 hours on ${freed}.`);
+    expect(t.touched()).not.toContain("c");
+    await t.home.apply(after);
+    await t.world.runFor(4 * HOUR);
+    expect(t.touched().includes("c")).toBe(freed !== undefined);
+  });
+
+  it("still counts the failure of a cluster that leaves", async () => {
+    const canary = { kind: "store", ring: "canary" };
+    const t = await useFleet({ a: canary, b: canary, c: { kind: "store" }, d: canary }, { jobMs: 1000 });
+    t.clusters.b.script(FAILS);
+    await t.home.apply([plan("k3s"), staged({ maxFailures: 1 }, ONCE), cluster("d", { paused: true })]);
+    await t.world.runFor(HOUR);
+    const leaving = [cluster("b", {}, {}), cluster("d", { paused: true }, {})];
+    const starts = async (documents) => JSON.stringify(await effects(t, documents)).includes("hours on 1 cluster (c)");
+    expect([await starts(leaving), await starts([...leaving, staged({}, ONCE)])]).toEqual([true, false]);
+    await t.home.apply([...leaving, staged({}, ONCE)]);
+    await t.world.runFor(HOUR);
+    expect(t.touched()).toEqual(["a", "b"]);
+  });
+
+  it("is named when it is weakened, and not when it is tightened", async () => {
+    const http = { url: "https://shop.example.com/" };
+    const strict = up({ checks: [{ name: "shop", http }], hooks: [{ name: "ticket", when: "beforeCluster", http }] });
+    const loose = staged({ concurrency: "50%", maxFailures: 2, maxUnreachable: 1 }, { strategy: { health: false } });
+    expect((await effects(await useStores(retail(), plan("k3s"), strict), [loose]))["Upgrade up"]).toEqual([
+      "Changes the concurrency of stage canary from 1 to 50%.",
+      "Raises the maxFailures of stage canary from 0 to 2.",
+      "Raises the maxUnreachable of stage canary from 0 to 1.",
+      "Turns off the wait for workloads to come back after each node.",
+      "Removes the check shop.",
+      "Removes the hook ticket.",
+    ]);
+    expect(await effects(await useStores(retail(), plan("k3s"), loose), [strict])).toEqual({ "Upgrade up": [] });
   });
 });
 
@@ -196,9 +336,18 @@ describe("a rollout", () => {
     expect(await effects(t, [up()])).toEqual({
       "Upgrade up": [
         "Stage rest no longer needs an approval.",
+        "Raises the concurrency of stage rest from 1 to 5.",
         "Lets Upgrade up start nodes within 24 hours on 2 clusters (b and c).",
       ],
     });
+  });
+
+  it("that clusters start by bringing another distribution is named", async () => {
+    const t = await useStores(retail(), recipeUpgrade({ version: "v1.34.1" }, { clusters: CANARY.clusters }));
+    await t.world.addCluster({ name: "d", nodes: [server("s1", { version: "v1.33.5+rke2r1" })] }, {});
+    await t.world.runFor(MINUTE);
+    const { together } = await effects(t, [cluster("a", {}, {}), cluster("d", {}, { ring: "canary" })]);
+    expect(together[0]).toMatch(/^Starts the new rollout up-2 \(rke2/);
   });
 
   it("that has failed is resumed by an edit", async () => {
