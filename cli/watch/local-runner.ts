@@ -4,6 +4,7 @@ import { HomeFault } from "../../shared/adapters/sqlite/faults.ts";
 import { messageOf, UserError } from "../../shared/errors.ts";
 import type { Message } from "../../shared/model/messages.ts";
 import { SECOND } from "../../shared/time/clock.ts";
+import { UntoldEnds } from "./untold-ends.ts";
 import type { RolloutWatcher, WatchResult } from "./watcher.ts";
 
 /** How long to wait for the last notifications to be sent. */
@@ -21,10 +22,14 @@ export function startLocalRunner(
   wants: (message: Message) => boolean,
 ): LocalRunner {
   const { display } = watcher;
+  const untold = new UntoldEnds();
   let shown = true;
   const runner = startRunner(home, outside, {
     wants,
-    onProgress: (progress) => shown && display.progress(progress),
+    onProgress(progress): void {
+      untold.note(progress.clusterRollout);
+      if (shown) display.progress(progress);
+    },
     onHandled: ({ type }) => (type === "advance-rollout" || type === "resolve-channel") && watcher.pollNow(),
     onError(error, message): void {
       // Such as a full disk, or a record of a newer fleetroll: trying again would not help.
@@ -35,8 +40,12 @@ export function startLocalRunner(
   return {
     async end(outcome): Promise<void> {
       shown = false;
-      if (outcome === "ended") await runner.finish(FINISH_MS);
+      if (outcome === "ended") {
+        await runner.finish(FINISH_MS);
+        await untold.wait(home);
+      }
       await runner.stop(0);
+      untold.warn();
     },
   };
 }

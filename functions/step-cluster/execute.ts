@@ -99,7 +99,7 @@ export async function execute(
     return result;
   }
 
-  /** A call that the cluster's silence cuts short has no answer, and is made again. */
+  /** If the cluster stops answering, the call has no result, and is made again. */
   async function executeCall(call: HookCall): Promise<HookAnswer[]> {
     const isWanted = (): Promise<boolean> => recheckPrecondition(context.table, cluster, precondition);
     if (call.hook.when === "beforeCluster" && !(await isWanted())) return [{ call, answer: { result: "expired" } }];

@@ -130,7 +130,7 @@ async function runRound(
   const { clusterRollout, plan, pollAt } = decision;
   const changes = changesFromStored(stored, records, decision.changes);
   const acting = decision.batches.length + decision.calls.length > 0;
-  const { events } = answered;
+  const events = [...answered.events, ...decision.events];
   const saved = await recordDecision(context, stored, {
     clusterRollout,
     changes,

@@ -64,9 +64,9 @@ export function isFailedOrBlocked(state: ClusterState): boolean {
   return PHASES[state] === "Failed" || PHASES[state] === "Blocked";
 }
 
-/** Like a failed cluster, it waits for a person, so a `retry` or a `skip` of all failures takes it too. */
-export function isBlockedByHook({ standing, why, slot }: ClusterRollout): boolean {
-  return standing === "blocked" && why?.reason === "HookFailed" && !slot;
+/** A `retry` or a `skip` of all failures takes such a cluster too. */
+export function isBlockedByHook({ standing, why }: ClusterRollout): boolean {
+  return standing === "blocked" && why?.reason === "HookFailed";
 }
 
 export function isFinal(state: ClusterState): boolean {
@@ -334,9 +334,10 @@ export function requestRetry(record: ClusterRollout, node: string | undefined, n
   const retry = node === undefined || earlier === "all" ? "all" : [...new Set([...earlier, node])];
   const skippedNodes = node === undefined ? undefined : record.skippedNodes?.filter((other) => other !== node);
   const dropped = record.dropped?.reason === "SkippedByUser" ? undefined : record.dropped;
-  const maintenance = record.maintenance?.current?.failed
-    ? { ...record.maintenance, current: undefined }
-    : record.maintenance;
+  const hook = record.maintenance?.current;
+  const restarts = hook?.failed || hook?.hook.http;
+  const maintenance =
+    record.maintenance && restarts ? { ...record.maintenance, current: undefined } : record.maintenance;
   return reopen({ ...record, retry, skippedNodes, dropped, maintenance, checkFailingSince: undefined }, now);
 }
 

@@ -19,7 +19,7 @@ function bodyOf({ call: { id, hook, maintenance }, records }: HookContext): stri
   const data = {
     id,
     hook: hook.name,
-    maintenance: maintenance.id,
+    maintenance: maintenance.continues ?? maintenance.id,
     upgrade,
     rollout,
     stage,

@@ -74,10 +74,10 @@ async function create(context: HookContext): Promise<HookResult> {
     if (outcome.result === "done" && action.kind === "createJob")
       return { result: "running", job: { at: clock.now(), failedPods: 0 } };
   }
-  // If it exists already, the next call finds it.
+  // Either the Job exists already, or its namespace does not.
   const exists = await reader.read({ kind: "exists", resource: "namespace", namespace, name: namespace });
   return exists || !hasNamespace
-    ? { result: "expired" }
+    ? { result: "running", job: { at: clock.now(), failedPods: 0 } }
     : { result: "problem", problem: `the namespace ${namespace} does not exist; create it` };
 }
 
@@ -122,7 +122,13 @@ async function call(context: HookContext, settings: Settings): Promise<HookResul
     // The next Job must not run beside a pod of this one.
     if (known && pods.some(isUnfinishedPod) && context.clock.now() < known.at + hookTimeoutMs(hook))
       return { result: "running", job: known };
-    return known || pods.length > 0 ? { result: "lost" } : await create(context);
+    if (known || pods.length > 0) return { result: "lost" };
+    if (context.call.follows) return { result: "expired" };
+    // Such as one that was begun before the cluster stopped answering.
+    const other = seen.jobs.find(({ verdict, deleting }) => !verdict && !deleting);
+    if (other)
+      return { result: "problem", problem: `Job ${other.namespace}/${other.name} of an earlier hook has not ended` };
+    return await create(context);
   }
 
   const now = context.clock.now();

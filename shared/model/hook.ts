@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { quoted } from "../text/wording.ts";
-import { SECOND } from "../time/clock.ts";
+import { HOUR, SECOND } from "../time/clock.ts";
+import { formatDuration, parseDuration } from "../time/duration.ts";
 import { kindReader, urlWithoutLoginSchema, withPlaceholders } from "./check.ts";
 import { closedObject, described, durationOfAtLeast, optional, refuse, requireOneOf } from "./fields.ts";
 import { imageSchema } from "./image.ts";
@@ -15,6 +16,7 @@ export type HookVariables = Record<(typeof HOOK_VARIABLES)[number], string>;
 
 /** Their progress is kept in each cluster's record, and their events are written in one transaction with it. */
 export const MAX_HOOKS = 10;
+const MAX_SILENCE_MS = HOUR;
 const MAX_MATCHERS = 20;
 const MAX_MATCHER_LENGTH = 500;
 
@@ -25,9 +27,19 @@ export function fillVariables(text: string, values: HookVariables, encode = (val
   return HOOK_VARIABLES.reduce((filled, name) => filled.split(`$(${name})`).join(encode(values[name])), text);
 }
 
-const url = withPlaceholders(urlWithoutLoginSchema, PLACEHOLDERS);
+/** As a shell or a template would have it. */
+const OTHER_NOTATION = new RegExp(String.raw`(?:\$\{?|\{\{ *\.?)(${HOOK_VARIABLES.join("|")})\b`, "i");
 
-const matcherSchema = withPlaceholders(z.string(), PLACEHOLDERS).superRefine((text, context) => {
+function withVariables(text: z.ZodString): z.ZodString {
+  return withPlaceholders(text, PLACEHOLDERS).superRefine((input, context) => {
+    const name = OTHER_NOTATION.exec(input)?.[1]?.toUpperCase();
+    if (name) refuse(context, [], `has the variable ${name} in a form that is not filled in; write $(${name})`);
+  });
+}
+
+const url = withVariables(urlWithoutLoginSchema);
+
+const matcherSchema = withVariables(z.string()).superRefine((text, context) => {
   const matcher = text.length > MAX_MATCHER_LENGTH ? undefined : parseMatcher(text);
   if (!matcher) {
     const form = `write one label in each, like 'cluster="$(CLUSTER)"', in at most ${MAX_MATCHER_LENGTH} characters`;
@@ -109,6 +121,12 @@ export const hookSchema = closedObject({
   if (hook.silence && hook.when) refuse(context, ["when"], "is not for a silence, which spans the upgrade; remove it");
   if (!hook.when && KINDS.some((kind) => kind !== "silence" && hook[kind]))
     refuse(context, [], "does not say when it runs; add when: beforeCluster, or when: afterCluster");
+  if (hook.silence && (parseDuration(hook.timeout ?? "") ?? 0) > MAX_SILENCE_MS)
+    refuse(
+      context,
+      ["timeout"],
+      `is how long the silence would outlive fleetroll, which renews it; give at most ${formatDuration(MAX_SILENCE_MS)}`,
+    );
   if (hook.job && hook.secret) {
     const remedy = "create a Secret in each cluster, and name it in job.env with valueFrom.secretKeyRef";
     refuse(context, ["secret"], `is not for a job, since a hook's Secret is never copied to a cluster; ${remedy}`);

@@ -13,7 +13,10 @@ export const OWN_ALERT_PREFIX = "Fleetroll";
 const MATCHER = /^([A-Za-z_]\w*)\s*(=~|!~|!=|=)\s*(.*)$/s;
 const QUOTED = /^"((?:[^"\\]|\\.)*)"$/s;
 /** A pattern that takes one of these would take nearly any value. */
-const ARBITRARY_VALUES = ["", "q", "Qz7", "qz7-x.j_0"];
+const ARBITRARY_VALUES = ["", "q", "Qz7", "QzX", "qz7-x.j_0"];
+
+/** Alertmanager reads these otherwise than JavaScript does, so what they take cannot be tried here. */
+const ONLY_IN_GO = /\[:\^?[a-z]+:\]|\\[pPQACz]|\\x\{|\[\^?\]/;
 
 /** As in Alertmanager, the quotes are optional, and a backslash stays unless `"`, `\` or `n` follows it. */
 export function parseMatcher(text: string): Matcher | undefined {
@@ -37,6 +40,7 @@ export function patternOf({ value }: Matcher): RegExp | undefined {
 /** Whether it picks some alerts out, as opposed to only leaving some out. */
 export function isSelective(matcher: Matcher): boolean {
   if (!matcher.isEqual) return false;
+  if (matcher.isRegex && ONLY_IN_GO.test(matcher.value)) return false;
   const pattern = matcher.isRegex ? patternOf(matcher) : undefined;
   return pattern ? !ARBITRARY_VALUES.some((value) => pattern.test(value)) : matcher.value !== "";
 }

@@ -96,7 +96,7 @@ export class HookServers {
       at: timeline.now(),
       accepted,
       answered,
-      data: JSON.parse(body).data,
+      ...JSON.parse(body),
     });
   }
 

@@ -23,7 +23,7 @@ import { DAY } from "../../../shared/time/clock.ts";
 import { wakeRuns, withUnusedClustersRetired } from "../runs.ts";
 import { untilClustersStop } from "../steer/in-flight.ts";
 import { afterDeletions, type DeleteContext, deletionWarnings } from "./deleted.ts";
-import { notesAfterApply, notesOnRun, notifierWarnings, type Remarks, warningsOfEdits } from "./notes.ts";
+import { notesAfterApply, notesOnRun, type Remarks, signingKeyWarnings, warningsOfEdits } from "./notes.ts";
 import { validateResources } from "./problems.ts";
 import { findPruned, pruneProblems } from "./prune.ts";
 import { commitChange, itemsOf, loadEdits } from "./store-change.ts";
@@ -100,7 +100,7 @@ export async function applyResources(context: ApiContext, input: Input<"apply">)
   const editWarnings = [
     ...warningsOfEdits(edits),
     ...stored.warnings,
-    ...(await notifierWarnings(context, bundle, input.run !== undefined)),
+    ...(await signingKeyWarnings(context, bundle, input.run !== undefined)),
   ];
   const names = items.map(({ name }) => name);
   await afterDeletions(context, pruned);

@@ -15,6 +15,7 @@ import { channelFor, checkVersionRequested, recipeSource } from "../../../shared
 import type { ApiContext } from "../../../shared/handler-context.ts";
 import { idOf, titleOf } from "../../../shared/model/api/changes.ts";
 import type { Calendar } from "../../../shared/model/calendar.ts";
+import { CLUSTER_PLACEHOLDER } from "../../../shared/model/check.ts";
 import type { Cluster } from "../../../shared/model/cluster.ts";
 import { DISTRIBUTION_NAMES, type DistributionName, distributionSchema } from "../../../shared/model/distributions.ts";
 import { type Kubernetes, pinnedVersionFor } from "../../../shared/model/kubernetes.ts";
@@ -193,6 +194,12 @@ function aboutUpgrade(
   const planNames = plansOf(upgrade.resource.spec);
   const ownPlans = bundle.plans.filter(({ metadata }) => planNames.includes(metadata.name));
   for (const advice of ownPlans.flatMap((plan) => adviceOn(plan, planNames))) remarks.warnings.add(advice);
+  for (const { name, silence } of upgrade.resource.spec.hooks ?? []) {
+    if (!silence || JSON.stringify(silence).includes(CLUSTER_PLACEHOLDER)) continue;
+    remarks.warnings.add(
+      `The silence ${name} of Upgrade ${upgrade.resource.metadata.name} has no ${CLUSTER_PLACEHOLDER}, so one cluster's upgrade also silences the others' alerts. If they share that Alertmanager, add a matcher like 'cluster="${CLUSTER_PLACEHOLDER}"'.`,
+    );
+  }
 }
 
 /** The Secrets that an Upgrade uses itself, and that are neither stored nor given. */
@@ -329,7 +336,7 @@ export async function notesAfterApply(context: ApiContext, bundle: Bundle, touch
 }
 
 /** Checks the Secrets of notification targets and hooks, where the Secret or its Upgrade is in this apply. */
-export async function notifierWarnings(context: ApiContext, bundle: Bundle, isRun: boolean): Promise<string[]> {
+export async function signingKeyWarnings(context: ApiContext, bundle: Bundle, isRun: boolean): Promise<string[]> {
   const { secrets, upgrades: given } = bundle;
   const stored = (secrets.length > 0 && !isRun ? await appliedUpgrades(context.table) : [])
     .map(({ resource }) => resource)

@@ -12,7 +12,7 @@ import { createTable } from "../../../shared/state/table.ts";
 import { count } from "../../../shared/text/wording.ts";
 import { leftOutNote } from "../apply/apply.ts";
 import { deletionWarnings } from "../apply/deleted.ts";
-import { missingSecretWarnings, notifierWarnings, remarksOn, warningsOfEdits } from "../apply/notes.ts";
+import { missingSecretWarnings, remarksOn, signingKeyWarnings, warningsOfEdits } from "../apply/notes.ts";
 import { MAX_PROBLEMS, validateResources } from "../apply/problems.ts";
 import { findPruned, pruneProblems } from "../apply/prune.ts";
 import { loadAll } from "../apply/store-change.ts";
@@ -100,7 +100,7 @@ async function warningsOfApply(
     ...(await deletionWarnings({ ...context, nodesLeft: new Map() }, pruned)),
     // The fields show what each Cluster loses.
     ...warningsOfEdits(edits.map((edit) => (edit.cluster ? { ...edit, warnings: [] } : edit))),
-    ...(role === "admin" ? await notifierWarnings(context, bundle, false) : []),
+    ...(role === "admin" ? await signingKeyWarnings(context, bundle, false) : []),
     ...(await Promise.all(ofSecrets)).flat(),
     ...remarksOn({ ...fleet, clusters, upgrades }, bundle, touched, context.clock.now()).warnings,
   ];

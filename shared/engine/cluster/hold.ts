@@ -4,7 +4,8 @@ import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import { stageRecordOf } from "../../model/records/rollout.ts";
 import { type Idle, isFinal, toFailed, toHeld, toWaiting } from "../cluster-state.ts";
 import type { ClusterContext } from "../context.ts";
-import { heldGate } from "./gate.ts";
+import type { Gate } from "../gate.ts";
+import { clusterGate, heldGate } from "./gate.ts";
 
 type Records = Omit<ClusterContext, "revisions">;
 
@@ -37,4 +38,14 @@ export function decideSilentHold(records: Records): Idle | undefined {
   return (
     decideHold(records) ?? (hold?.state === "held" && (!begun || proved) ? toHeld(hold.why, hold.changesAt) : undefined)
   );
+}
+
+/** For the hooks of an upgraded cluster. A hold keeps only its version, and its stage must not pass without them. */
+export function gateWithoutHold(records: Records): Gate {
+  const { cluster, protections } = records;
+  return clusterGate({
+    ...records,
+    cluster: { ...cluster, hold: undefined },
+    protections: protections && { ...protections, cluster: { ...protections.cluster, hold: undefined } },
+  });
 }

@@ -1,15 +1,15 @@
 // Takes the answers of hooks into the cluster's record, before the next round decides.
 
-import { digestOf, sameData } from "../../data/digest.ts";
+import { sameData } from "../../data/digest.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { NewEvent } from "../../model/records/event.ts";
 import type { CurrentHook, Maintenance } from "../../model/records/maintenance.ts";
 import * as conditions from "../conditions/hooks.ts";
 import type { ClusterContext } from "../context.ts";
-import { type HookAnswer, hookTimeoutMs, TELL_END_MS } from "../hooks.ts";
+import { type HookAnswer, hooksOf, hookTimeoutMs, isSameHook, TELL_END_MS } from "../hooks.ts";
 import { retriesOf } from "../strategy.ts";
 import { sourceOf } from "./events.ts";
-import { isEndAwaited } from "./maintenance.ts";
+import { isEndAwaited } from "./hook-calls.ts";
 
 interface Applied extends Partial<Pick<ClusterRollout, "afterHooks">> {
   maintenance: Maintenance;
@@ -43,7 +43,10 @@ function applyToStep(context: ClusterContext, maintenance: Maintenance, { call, 
   const { hook } = call;
   const asked = call.maintenance.current;
   const isSameTry =
-    current?.digest === digestOf(hook) && current.since === asked?.since && current.spent === asked.spent;
+    current !== undefined &&
+    isSameHook(current.hook, hook) &&
+    current.since === asked?.since &&
+    current.spent === asked.spent;
   if (!isSameTry || current.failed) return { maintenance };
 
   const after = answer.result === "passed" ? undefined : afterAnswer(context, current, { call, answer });
@@ -58,10 +61,12 @@ function applyToStep(context: ClusterContext, maintenance: Maintenance, { call, 
     ? { type: "HookFailed", message: conditions.rollbackIgnoresHook(hook, after.problem) }
     : { type: "HookPassed", message: conditions.describeHookPass(hook) };
   const done = { ...maintenance, current: undefined };
+  if (!hooksOf(context).some((each) => isSameHook(each, hook))) return { maintenance: done, event };
   if (hook.when === "beforeCluster") return { maintenance: { ...done, passed: [...done.passed, hook.name] }, event };
+  const { afterHooks } = context.clusterRollout;
   return {
     maintenance: done,
-    afterHooks: { passed: [...(context.clusterRollout.afterHooks?.passed ?? []), hook.name] },
+    afterHooks: afterHooks && { ...afterHooks, passed: [...afterHooks.passed, hook.name] },
     event,
   };
 }

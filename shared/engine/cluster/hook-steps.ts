@@ -1,6 +1,6 @@
 // Which hook a cluster waits for: before a node starts, and before the cluster succeeds.
 
-import { digestOf, sameData } from "../../data/digest.ts";
+import { sameData } from "../../data/digest.ts";
 import type { Hook } from "../../model/hook.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { CurrentHook, Maintenance } from "../../model/records/maintenance.ts";
@@ -8,7 +8,7 @@ import { targetOf } from "../../text/wording.ts";
 import { type Idle, observedOnCluster, toBlocked, toFailed } from "../cluster-state.ts";
 import * as conditions from "../conditions/hooks.ts";
 import type { ClusterContext, HookWait } from "../context.ts";
-import { hooksAt, hookTimeoutMs } from "../hooks.ts";
+import { hookInProgress, hooksAt, hookTimeoutMs, isSameHook, silencesOf } from "../hooks.ts";
 
 export interface HookStep {
   kind: "hook";
@@ -24,7 +24,7 @@ export function progressOf(
 ): CurrentHook | undefined {
   const { maintenance, rollout } = clusterRollout;
   const current = maintenance?.rollout === rollout ? maintenance.current : undefined;
-  return current?.digest === digestOf(hook) ? current : undefined;
+  return current && isSameHook(current.hook, hook) ? current : undefined;
 }
 
 /** At most its silences are left to end. Nothing waits for those: the next maintenance takes them over. */
@@ -59,6 +59,14 @@ function nextBeforeHook(context: ClusterContext): Hook | undefined {
   return hooksAt(context, "beforeCluster").find(({ name }) => !passed.includes(name));
 }
 
+/** A Job that has begun is seen to its end, whatever has become of its hook or its rollout. */
+export function awaitHookInProgress({ clusterRollout }: ClusterContext): HookStep | undefined {
+  const current = hookInProgress(clusterRollout);
+  return (
+    current && { kind: "hook", wait: current.hook, why: conditions.hookRunning(current.hook, current.job?.detail) }
+  );
+}
+
 /** Such a cluster asks for no slot. */
 export function blockForFailedHook(context: ClusterContext): Idle | undefined {
   const why = findFailure(context, nextBeforeHook(context));
@@ -76,9 +84,7 @@ export function awaitSilences(context: ClusterContext): HookStep | undefined {
   const silences = context.clusterRollout.maintenance?.silences ?? [];
   const isTried = (hook: Hook): boolean =>
     silences.some((each) => each.tried && !each.ending && sameData(each.hook, hook));
-  return hooksAt(context, undefined).every(isTried)
-    ? undefined
-    : { kind: "hook", wait: "silences", why: conditions.SILENCING };
+  return silencesOf(context).every(isTried) ? undefined : { kind: "hook", wait: "silences", why: conditions.SILENCING };
 }
 
 /** Nothing for a cluster in which no node has started. A rollback waits for none, and tells them afterwards. */
@@ -100,7 +106,7 @@ export function awaitAfterHook(context: ClusterContext, hook: Hook): HookStep {
 /** For `plan` and `explain`. */
 export function describeHooks(context: Pick<ClusterContext, "upgrade" | "rollout">): string[] {
   return (["beforeCluster", undefined, "afterCluster"] as const).flatMap((when) => {
-    const names = hooksAt(context, when).map(({ name }) => name);
+    const names = (when ? hooksAt(context, when) : silencesOf(context)).map(({ name }) => name);
     return names.length > 0 ? conditions.describeHookList(when, names) : [];
   });
 }

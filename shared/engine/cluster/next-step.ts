@@ -15,8 +15,14 @@ import { checkEnded, isStageUnstarted } from "../rollout/stage-gate.ts";
 import { specOf, stagesOf } from "../strategy.ts";
 import { backOff, backOffBlocked } from "../timing.ts";
 import { idleAtGate } from "./gate.ts";
-import { decideHold } from "./hold.ts";
-import { awaitAfterHook, blockForFailedHook, failForFailedHook, nextAfterHook, progressOf } from "./hook-steps.ts";
+import { decideHold, gateWithoutHold } from "./hold.ts";
+import {
+  awaitAfterHook,
+  awaitHookInProgress,
+  blockForFailedHook,
+  failForFailedHook,
+  nextAfterHook,
+} from "./hook-steps.ts";
 import { findOtherHolder } from "./lease.ts";
 import { idleForWorkload, type NextStep, startNodes } from "./start-nodes.ts";
 import { hasUpgradedServerLeft } from "./upgraded-servers.ts";
@@ -27,6 +33,9 @@ export async function decideNextStep(context: ReconcileContext, gate: Gate): Pro
   const { clusterRollout, rollout, active, next, now } = context;
   const { planned, standing } = clusterRollout;
   const waitForGate: NextStep = { kind: "wait", requeueAt: now + SECOND };
+
+  const hookJob = active.length === 0 ? awaitHookInProgress(context) : undefined;
+  if (hookJob) return hookJob;
 
   // The cluster was dropped, or its rollout is over. In the second case a result that it has reached stands.
   if (gate.kind === "closed" && gate.state === "skipped") {
@@ -109,7 +118,7 @@ async function followVerdict(context: ReconcileContext, gate: Gate, verdict: Ver
   if (verdict.standing === "succeeded") {
     if (await hasUpgradedServerLeft(context)) return { kind: "plan" };
     const verified = await verifyCluster(context);
-    return (verified.state === "succeeded" && (await runAfterHooks(context, gate))) || verified;
+    return (verified.state === "succeeded" && (await runAfterHooks(context))) || verified;
   }
   if (verdict.standing !== "blocked") return state.toVerdict(verdict);
   if (gate.kind === "closed" && (gate.forGood || gate.state === "held")) return await idleOrHold(context, gate);
@@ -123,14 +132,14 @@ async function followVerdict(context: ReconcileContext, gate: Gate, verdict: Ver
 }
 
 /** For a cluster that is upgraded and healthy. Its hooks run under a slot, as its nodes did. */
-async function runAfterHooks(context: ReconcileContext, gate: Gate): Promise<NextStep | undefined> {
+async function runAfterHooks(context: ReconcileContext): Promise<NextStep | undefined> {
   const hook = nextAfterHook(context);
   const failure = failForFailedHook(context);
   if (!hook || failure) return failure;
   const { slot } = context.clusterRollout;
-  // No Job begins after a pause or an abort. A hold only keeps the cluster's version.
-  const beginsJob = hook.job && !progressOf(context, hook)?.job && !(gate.kind === "closed" && gate.state === "held");
-  if (slot && (gate.kind === "open" || !beginsJob)) return awaitAfterHook(context, hook);
+  const gate = gateWithoutHold(context);
+  // No Job begins after a pause or an abort.
+  if (slot && (gate.kind === "open" || !hook.job)) return awaitAfterHook(context, hook);
   if (gate.kind === "undecided") return { kind: "wait", requeueAt: context.now + SECOND };
   return gate.kind === "closed"
     ? idleAtGate(context, gate)

@@ -9,6 +9,7 @@ import * as state from "../cluster-state.ts";
 import type { ActionBatch, Decision, PlannedAction, ReconcileContext } from "../context.ts";
 import type { Gate } from "../gate.ts";
 import { recordVerifiedNodes } from "../health/cluster-health.ts";
+import { hookInProgress } from "../hooks.ts";
 import type { NodeDecision } from "../node/actions.ts";
 import { stepNode } from "../node/steps.ts";
 import { whyRefused } from "../refusals.ts";
@@ -37,7 +38,8 @@ const ROUND_TRIPS_PER_PLAN = 12;
 export async function reconcileCluster(loaded: ReconcileContext): Promise<Decision> {
   const gate = clusterGate(loaded);
   if (isReleasing(loaded.clusterRollout)) return await finishRelease(loaded, gate);
-  const mayAct = loaded.active.length > 0 || gate.kind === "open";
+  const mayAct =
+    loaded.active.length > 0 || hookInProgress(loaded.clusterRollout) !== undefined || gate.kind === "open";
   const wasSilent = loaded.clusterRollout.unreachableSince !== undefined;
   const reached = mayAct && wasSilent ? await confirmReachable(loaded) : loaded;
   if (!mayAct || !reached.clusterRollout.slot) return await stepBetweenNodes(reached, gate);

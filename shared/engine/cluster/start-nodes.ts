@@ -274,12 +274,12 @@ async function startIfAdmitted(context: ReconcileContext, plan: Plan, chosen: St
   const [unmet, start] = [admissions[refused], starts[refused]];
   if (unmet && unmet.kind !== "rejected") return meetPrerequisite(context, unmet);
   if (!clusterRollout.slot) return { kind: "need-slot" };
-  // The node starts and fails at once, so that it gets a failure mark like any other.
-  const rejected = unmet && start && { before: start.before, after: startRelease(failed(start.after, unmet.why), now) };
-  if (rejected) return { kind: "change", changes: [rejected] };
   // A hook that was added meanwhile waits for the nodes in progress. Their silence is there already.
   const hook = awaitBeforeHooks(context) ?? (context.active.length === 0 ? awaitSilences(context) : undefined);
   if (hook) return hook;
+  // The node starts and fails at once, so that it gets a failure mark like any other.
+  const rejected = unmet && start && { before: start.before, after: startRelease(failed(start.after, unmet.why), now) };
+  if (rejected) return { kind: "change", changes: [rejected] };
   const changes = started.map((after, index) => ({ before: starts[index]?.before, after }));
   return changes.length > 0 ? { kind: "change", changes } : { kind: "wait" };
 }

@@ -52,6 +52,10 @@ export function endNotTold(hook: NamedHook, outcome: string, problem: string, la
   return `${subjectOf(hook)} could not be told the outcome ${outcome}: ${problem}. It is ${last ? "not " : ""}tried again.`;
 }
 
+export function receiverRemoved(name: string, cluster: string): string {
+  return `The afterCluster hook ${name} was removed from the Upgrade, so it is not told how cluster ${cluster} ends.`;
+}
+
 export function silenceNotSet(hook: NamedHook, problem: string): string {
   return `${subjectOf(hook)} could not silence the cluster's alerts: ${problem}. The upgrade goes on, and it is tried again.`;
 }

@@ -121,7 +121,7 @@ function join({ now, rollout, cluster }: AssignmentContext, stage: string, old?:
   const joined = joinRollout({ upgrade, cluster: name, fromRun, rollout: number, stage, look }, now);
   const retry = rollout.retries || rollout.rollback ? ("all" as const) : undefined;
   const { maintenance, afterHooks } = old ?? {};
-  const hooks = { maintenance, afterHooks: afterHooks && { passed: [] }, due: maintenance && now + 1 };
+  const hooks = { maintenance, afterHooks, due: maintenance && now + 1 };
   const fresh = { ...joined, ...hooks, lastWrite: old?.lastWrite, begunIn: lastBegunIn(old), retry };
   if (old && !rollout.rollback && wasLostToSameRelease(old, rollout))
     return inheritFailure({ ...fresh, lostTo: old.lostTo }, old.why, now);

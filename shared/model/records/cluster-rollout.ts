@@ -163,7 +163,7 @@ const facts = {
   /** Only under an Upgrade with hooks. It passes on to the next rollout, which ends it. */
   maintenance: maintenanceSchema.optional(),
   /** A node has started since the cluster last succeeded, in any rollout. These `afterCluster` hooks have passed since. */
-  afterHooks: z.object({ passed: z.array(z.string()) }).optional(),
+  afterHooks: z.object({ passed: z.array(z.string()), maintenance: z.string() }).optional(),
 };
 
 /** One cluster under one Upgrade. It outlives rollouts, so that a slot and a cordon pass to the next one. */

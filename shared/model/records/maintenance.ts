@@ -21,9 +21,8 @@ const hookJobSchema = z.object({
 export type HookJob = z.infer<typeof hookJobSchema>;
 
 const currentHookSchema = z.object({
-  name: z.string(),
-  /** Of the hook. An edited one starts afresh. */
-  digest: z.string(),
+  /** As it was when it began, so that its Job can be followed after an edit. */
+  hook: hookSchema,
   since: z.number(),
   ...latestCall,
   failingSince: z.number().optional(),
@@ -60,6 +59,8 @@ export type MaintenanceEnd = z.infer<typeof endSchema>;
 /** The time from a cluster's first hook until its hooks have been told the outcome. Pauses and holds are part of it. */
 export const maintenanceSchema = z.object({
   id: z.string(),
+  /** It only repeats the `afterCluster` hooks of this maintenance, which is the one that receivers know. */
+  continues: z.string().optional(),
   since: z.number(),
   /** These stay as they were, since it may end in a later rollout. */
   rollout: z.number(),
@@ -68,6 +69,8 @@ export const maintenanceSchema = z.object({
   rollback: z.boolean(),
   /** The `beforeCluster` hooks that have passed. */
   passed: z.array(z.string()),
+  /** The `http` hooks that are to hear of its end. */
+  receivers: z.array(z.string()),
   /** The hook that the cluster waits for. */
   current: currentHookSchema.optional(),
   silences: z.array(silenceSchema),

@@ -92,6 +92,26 @@ it("tells the end from abort, on a home that nothing works on", async () => {
   expect(outcomes).toEqual(["Aborted"]);
 });
 
+it("goes on telling a failure before run exits, and warns of a hook that never accepts it", async () => {
+  await cluster.kubelet.addNodes(SERVER);
+  cluster.kubelet.script({ exitCode: 1 });
+  let tries = 0;
+  const host = await serve(({ url }, response) => response.writeHead(url === "/slow" && ++tries > 1 ? 200 : 503).end());
+  const hooks = [
+    { name: "slow", when: "afterCluster", http: { url: `http://${host}/slow` } },
+    { name: "down", when: "afterCluster", http: { url: `http://${host}/down` }, timeout: "1s" },
+  ];
+  const cli = useCli();
+  const { code, stderr } = await cli.run([
+    "run",
+    ...flagsFor(cli, cluster, plan("k3s"), upgrade("up", ["k3s"], { hooks, ...NO_RETRIES })),
+  ]);
+  expect([code, tries]).toEqual([3, 2]);
+  expect(stderr.match(/The hook \w+ of Upgrade up has not been told/g)).toEqual([
+    "The hook down of Upgrade up has not been told",
+  ]);
+});
+
 it("runs a Job through an agent with the least RBAC, and plan says where it cannot", async () => {
   await cluster.kubelet.addNodes(SERVER);
   const kubeconfig = await installAgent(cluster);

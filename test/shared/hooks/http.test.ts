@@ -149,6 +149,28 @@ describe("a beforeCluster hook", () => {
     expect(new Set(t.calls.map(({ data }) => data.id)).size).toBe(2);
   });
 
+  it("comes first even for a node whose pod is refused", async () => {
+    const t = await useHooks();
+    t.server.statuses.begin = 503;
+    await t.apply([BEGIN, END]);
+    await t.world.runFor(30 * SECOND);
+    t.edge.refusePods({ by: "policy" });
+    await t.world.runFor(MINUTE);
+    expect([t.told(), t.edge.nodes().map(({ annotations }) => annotations)]).toEqual([[], [{}, {}]]);
+  });
+
+  it("is taken by a retry or a skip of every failure while it is still being tried", async () => {
+    const t = await useHooks();
+    t.server.statuses.begin = 503;
+    await t.apply([{ ...BEGIN, timeout: "1h" }, END]);
+    await t.world.runFor(MINUTE);
+    expect((await t.api.retry(UP)).message).toContain("tries cluster edge again");
+    await t.world.runFor(MINUTE);
+    await t.api.skip(UP);
+    await t.world.runFor(SECOND);
+    expect(t.told()).toEqual(["edge end Skipped SkippedByUser"]);
+  });
+
   it("starts afresh when it is edited", async () => {
     const t = await useHooks();
     t.server.statuses.typo = 404;
@@ -245,6 +267,28 @@ describe("an afterCluster hook", () => {
     await happen(t, hooks);
     await t.world.runFor(2 * SECOND);
     expect(t.told()).toEqual(["edge begin", `edge end ${outcome}`]);
+  });
+
+  it("is not told of a success again by a later rollout that finds nothing to do", async () => {
+    const t = await useHooks();
+    t.server.statuses.second = 500;
+    const hooks = [END, { ...END, name: "second", http: { url: "https://cmdb.test/second" } }];
+    await t.apply(hooks);
+    await t.ended();
+    delete t.server.statuses.second;
+    await t.api.delete({ kind: "upgrades", name: "up" });
+    await t.apply(hooks);
+    expect((await t.ended()).phase).toBe("Succeeded");
+    expect(t.told()).toEqual(["edge end Succeeded", "edge second Failed HookFailed", "edge second Succeeded"]);
+  });
+
+  it("leaves a warning if it is removed before the end", async () => {
+    const t = await useHooks();
+    await t.apply([BEGIN, END]);
+    await t.untilPodRuns("edge");
+    await t.apply([]);
+    await t.ended();
+    expect(await t.events("Warning")).toMatchObject([{ message: expect.stringContaining("hook end was removed") }]);
   });
 
   it("hears of one end before the next beginning", async () => {

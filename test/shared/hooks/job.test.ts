@@ -2,8 +2,8 @@ import { describe, expect, it } from "vitest";
 import { jobManifestSchema } from "../../../shared/model/observations.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
 import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
-import { secret } from "../../support/documents.ts";
-import { documents } from "../../support/sandbox-fleet.ts";
+import { plan, secret, upgrade } from "../../support/documents.ts";
+import { CANARY, documents } from "../../support/sandbox-fleet.ts";
 import { expectUntouched } from "../../support/sandbox-history.ts";
 import { BEGIN, END, QUIET, SMOKE, UP, useHooks } from "./hooks.ts";
 
@@ -74,6 +74,7 @@ describe("a job hook", () => {
     expect((await t.ended()).phase).toBe("Succeeded");
     expect(t.hookJobs()).toEqual(["smoke", "smoke"]);
     expect(t.told()).toEqual(["edge begin", "edge end Failed HookFailed", "edge end Succeeded"]);
+    expect(new Set(t.calls.map(({ data }) => data.maintenance)).size).toBe(1);
   });
 
   it("must still pass in a later rollout that finds every node upgraded", async () => {
@@ -123,6 +124,62 @@ describe("a job hook", () => {
     await t.api.resume(UP);
     expect((await t.ended()).phase).toBe("Succeeded");
     expect(t.hookJobs()).toEqual(["prepare"]);
+  });
+
+  const NEWER = { version: "v1.34.9+k3s1" };
+  it.each([
+    ["an edit of its timeout", 1, (t) => t.apply([{ ...PREPARE, timeout: "30m" }])],
+    ["an edit of its image", 2, (t) => t.apply([{ ...PREPARE, job: { image: "example/smoke:2" } }])],
+    ["its removal", 1, (t) => t.apply([])],
+    [
+      "an abort and a retry",
+      1,
+      (t) =>
+        t.api
+          .abort(UP)
+          .then(() => t.world.runFor(MINUTE))
+          .then(() => t.api.retry(UP)),
+    ],
+    ["a new target", 2, (t) => t.apply([PREPARE], {}, NEWER)],
+    [
+      "a pause, and another Upgrade",
+      1,
+      (t) => t.api.pause(UP).then(() => t.home.apply([plan("other"), upgrade("two", ["other"])])),
+    ],
+    [
+      "a deletion, and another Upgrade",
+      1,
+      (t) =>
+        t.api
+          .delete({ kind: "upgrades", name: "up" })
+          .then(() => t.home.apply([plan("other"), upgrade("two", ["other"])])),
+    ],
+  ])("has the cluster to itself until it ends, after %s", async (_what, jobs, happen) => {
+    const t = await useHooks();
+    const job = t.edge.script({ step: "hook", hold: true, times: 1 });
+    await t.apply([PREPARE]);
+    await untilHookRuns(t);
+    await happen(t);
+    await t.world.runFor(3 * MINUTE);
+    expect(t.edge.jobs()).toHaveLength(1);
+    job.release();
+    await t.world.runUntil(() => t.edge.jobs().some(({ step }) => step === "upgrade"));
+    expect(t.hookJobs()).toHaveLength(jobs);
+  });
+
+  it("still runs in an upgraded cluster that is then held, before the next stage", async () => {
+    const t = await useHooks({ a: { ring: "canary" }, b: { ring: "canary" }, prod: {} }, { workers: 0 });
+    t.clusters.b.script({ step: "hook", exitCode: 1 });
+    await t.apply([SMOKE], { stages: [CANARY, { name: "rest" }] });
+    await t.untilPodRuns("b");
+    await t.api.pause(UP);
+    await t.world.runFor(2 * MINUTE);
+    await t.api.hold({ cluster: "b", until: "2027-03-01" });
+    await t.world.runFor(MINUTE);
+    expect(t.hookJobs("b")).toEqual([]);
+    await t.api.resume(UP);
+    expect(await t.ended()).toMatchObject({ phase: "Failed", reason: "HookFailed" });
+    expect(t.touched()).toEqual(["a", "b"]);
   });
 
   it("does not begin during a pause, and the cluster does not succeed without it", async () => {

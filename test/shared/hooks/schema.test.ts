@@ -24,6 +24,11 @@ describe("a hook", () => {
     ["is not a matcher", withMatchers('cluster="a",team="b"')],
     ["is not a matcher", withMatchers('cluster=="a"')],
     ["is not a matcher", withMatchers("cluster=“a”")],
+    ["write $(CLUSTER)", withMatchers('cluster="${CLUSTER}"')],
+    ["write $(CLUSTER)", { ...BEGIN, http: { url: "https://a.test/$CLUSTER/begin" } }],
+    ["give at most 1h", { ...QUIET, timeout: "8760h" }],
+    ["would silence nearly every alert", withMatchers('alertname=~"[[:alpha:]]+"')],
+    ["would silence nearly every alert", withMatchers('alertname=~"\\pL+"')],
     ["is not a regular expression", withMatchers('cluster=~"a)|(b"')],
     ["which is not filled here", withMatchers('cluster="$(cluster)"')],
     ...[[], ['cluster=""'], ['cluster=~".*"'], ['cluster=~"$(CLUSTER)|.+"'], ['severity!="page"', 'a!~"b"']].map(
@@ -36,6 +41,13 @@ describe("a hook", () => {
 
   it.each(['a="b c"', "a=b c", ' a = "b c" '])("reads the matcher %s", (text) => {
     expect(parseMatcher(text)).toEqual({ name: "a", value: "b c", isEqual: true, isRegex: false });
+  });
+
+  it("is warned of if its silence names no cluster", async () => {
+    const t = await useHooks();
+    const warning = expect.stringContaining("also silences the others' alerts");
+    expect((await t.apply([withMatchers("severity=critical")])).warnings).toContainEqual(warning);
+    expect((await t.apply([QUIET])).warnings).not.toContainEqual(warning);
   });
 
   it("shares no Secret with a Plan, and has its signing key checked", async () => {

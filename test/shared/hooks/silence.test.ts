@@ -1,6 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
-import { secret } from "../../support/documents.ts";
+import { NEW, secret, WORKERS } from "../../support/documents.ts";
+import { server, worker } from "../../support/nodes.ts";
 import { timesOf } from "../../support/sandbox-history.ts";
 import { QUIET, useHooks } from "./hooks.ts";
 
@@ -48,6 +49,31 @@ describe("a silence", () => {
     pull.release();
     await t.world.runUntil(() => timesOf(t.edge, "jobCreated").length === 2);
     expect(t.alertmanager.active()).toHaveLength(1);
+  });
+
+  it("ends when a node fails, though another is still in progress", async () => {
+    const t = await useHooks({ edge: {} }, { nodes: [server("s1", { version: NEW }), worker("w1"), worker("w2")] });
+    t.edge.script({ node: "w1", exitCode: 1 });
+    t.edge.script({ node: "w2", hold: true });
+    await t.apply([QUIET], {}, { ...LONG_JOBS, concurrency: 2, nodeSelector: WORKERS });
+    await t.world.runFor(2 * MINUTE);
+    expect([(await t.clusterStatus("edge")).phase, t.alertmanager.silences.length, t.alertmanager.active()]).toEqual([
+      "Running",
+      1,
+      [],
+    ]);
+  });
+
+  it("ends when a Job with no deadline hangs", async () => {
+    const t = await useHooks();
+    t.edge.script({ hold: true });
+    await t.apply([QUIET], {}, { jobActiveDeadlineSecs: 0 });
+    await t.world.runFor(32 * MINUTE);
+    expect([(await t.clusterStatus("edge")).phase, t.alertmanager.silences.length, t.alertmanager.active()]).toEqual([
+      "Running",
+      1,
+      [],
+    ]);
   });
 
   it("is renewed while a server's upgrade takes the API away", async () => {

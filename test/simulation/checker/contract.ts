@@ -94,6 +94,7 @@ export interface HookDelivery extends Pick<SentAction, "pipeline" | "handledSinc
   accepted: boolean;
   /** The worker was told that it was accepted. */
   answered: boolean;
+  timestamp: string;
   data: { id: string; hook: string; maintenance: string; upgrade: string; cluster: string; outcome?: string };
 }
 

@@ -39,7 +39,11 @@ export function checkDelivery(
   const { upgrade, hook, maintenance, outcome, id } = data;
   const earlier = deliveriesOf(tracked, { pipeline, upgrade });
   const subject = `The hook ${hook} of ${tracked.name}`;
-  const repeated = earlier.find(
+  // After a retry, the same outcome is news again.
+  const ofSameTry = earlier.filter(
+    ({ timestamp, data }) => outcome === undefined || timestamp === delivery.timestamp || data.id === id,
+  );
+  const repeated = ofSameTry.find(
     ({ data }) => data.maintenance === maintenance && data.hook === hook && data.outcome === outcome,
   );
   if (repeated)
