@@ -269,7 +269,7 @@ export const SCRIPTED_GUARDS: ScriptedGuard[] = [
     promise: "Evidence",
     name: "waiting for the hooks before a cluster",
     script: release(undefined, WITH_HOOKS),
-    sabotage: { onRead: (record) => record.maintenance?.passed.push("prepare") },
+    sabotage: upgrades((spec) => spec.hooks.splice(1, 1)),
     harm: /started before the hook prepare/,
   },
   {
