@@ -2,6 +2,7 @@ import { checkPruneFlags } from "../../shared/apply/input.ts";
 import { UserError } from "../../shared/errors.ts";
 import { type AppliedItem, titleOf } from "../../shared/model/api/changes.ts";
 import type { Input } from "../../shared/model/api/operations.ts";
+import { DEFAULT_NAMESPACE } from "../../shared/model/metadata.ts";
 import { shortNameSchema } from "../../shared/model/names.ts";
 import { listOf } from "../../shared/text/wording.ts";
 import { type FileFlags, type ReadResources, readResources } from "../input/read-resources.ts";
@@ -36,7 +37,8 @@ export async function readApplyInput(flags: ApplyFlags): Promise<{ files: ReadRe
 }
 
 export function formatApplied({ result, fields = [], ...id }: AppliedItem): string {
-  return `${titleOf(id)} ${result}${fields.length > 0 ? `: ${listOf(fields, MAX_FIELDS)}` : ""}`;
+  const title = titleOf(id.namespace === DEFAULT_NAMESPACE ? { ...id, namespace: undefined } : id);
+  return `${title} ${result}${fields.length > 0 ? `: ${listOf(fields, MAX_FIELDS)}` : ""}`;
 }
 
 export async function apply(options: PipelineFlags & ApplyFlags & { reason?: string }): Promise<void> {
