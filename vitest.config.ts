@@ -10,10 +10,11 @@ import { patience } from "./test/support/patience.ts";
 // Each test file is in one project. CONTRIBUTING.md says which command runs which.
 
 const REAL = ["test/**/*.real.test.ts"];
-/** They repeat on a real control plane what a test of the sandbox already shows. */
+/** They repeat on a real control plane what a test of the sandbox, or the simulation, already shows. */
 const TWINS = [
   "test/e2e/{cases,examples}/*.real.test.ts",
-  "test/e2e/run/{edits,failures,gates,homes}.real.test.ts",
+  "test/e2e/run/{edits,failures,gates,homes,rollback}.real.test.ts",
+  "test/e2e/{aws/stack.aws,faults/kills}.real.test.ts",
   "test/shared/distributions/{fleet,refusals,walk}.real.test.ts",
   "test/web/*.real.test.ts",
 ];

@@ -39,8 +39,11 @@ export async function diff(options: DiffOptions): Promise<number> {
     problems,
     warnings: [...files.warnings, ...reply.warnings],
   };
-  if (output === "json" || output === "yaml") await printData(found, output);
-  else print((output ? formatDiffAsMarkdown(found) : formatDiff(found)).join("\n"));
+  if (output === "json" || output === "yaml") {
+    // The counts of effects that free something serve only the layout of the text.
+    const { freeingClusterEffects: _count, ...data } = found;
+    await printData({ ...data, items: items.map(({ freeing: _freeing, ...item }) => item) }, output);
+  } else print((output ? formatDiffAsMarkdown(found) : formatDiff(found)).join("\n"));
   warn(...reply.warnings);
   if (problems.length > 0) throw new UserError(["apply would be refused:", ...problems].join("\n"));
   return options.detailedExitcode && items.length > 0 ? EXIT.foundWork : EXIT.done;
