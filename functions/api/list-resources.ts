@@ -18,10 +18,11 @@ import { HIDDEN } from "../../shared/model/secret.ts";
 import { plansOf } from "../../shared/model/upgrade.ts";
 import { editPlanUrls, editUpgradeUrls, hiddenUrl } from "../../shared/secrets/urls.ts";
 import { clusterFor, inFleet } from "../../shared/state/clusters.ts";
-import { keys, ranges } from "../../shared/state/keys.ts";
+import { keys, type Range, ranges } from "../../shared/state/keys.ts";
 import { CALENDAR, PLAN, PRESENCE, SECRET, UPGRADE } from "../../shared/state/record-types.ts";
 import { appliedUpgrades } from "../../shared/state/rollouts.ts";
 import { openSecret } from "../../shared/state/sealed.ts";
+import type { RecordPage, RecordType, Table } from "../../shared/state/table.ts";
 import type { State } from "../../shared/state/transaction.ts";
 import { isoTime } from "../../shared/time/clock.ts";
 import { calendarNamed, clusterNamed, notFound, pageOfKnownClusters, planNamed, upgradeNamed } from "./lookup.ts";
@@ -41,6 +42,18 @@ const FROM_RUN = { [FROM_RUN_ANNOTATION]: "true" };
 function fittingPage<T extends { metadata: { name: string } }>(all: T[], next?: string): { items: T[]; next?: string } {
   const items = firstThatFit(all);
   return { items, next: items.length < all.length ? items.at(-1)?.metadata.name : next };
+}
+
+/** The resource that the request names, or else a page of its kind. */
+async function namedOrPage<T extends object>(
+  table: Table,
+  kind: RecordType<T>,
+  range: Range,
+  named: (table: Table, name: string) => Promise<T>,
+  { name, after, limit = RESOURCES_PER_PAGE }: ListInput,
+): Promise<RecordPage<T>> {
+  if (name !== undefined) return { records: [await named(table, name)], next: undefined };
+  return table.page(kind, { ...range, after, limit: Math.min(limit, RESOURCES_PER_PAGE) });
 }
 
 export function labelFilter({ selector }: ListInput): (labels: Labels | undefined) => boolean {
@@ -121,12 +134,8 @@ export async function listClusters(state: State, input: ListInput): Promise<Outp
 
 export async function listCalendars({ table }: State, input: ListInput): Promise<Output<"listCalendars">> {
   const wanted = labelFilter(input);
-  const { name, after, limit = RESOURCES_PER_PAGE } = input;
   const cluster = input.cluster === undefined ? undefined : await clusterNamed(table, input.cluster);
-  const { records, next } =
-    name === undefined
-      ? await table.page(CALENDAR, { ...ranges.calendars, after, limit: Math.min(limit, RESOURCES_PER_PAGE) })
-      : { records: [await calendarNamed(table, name)], next: undefined };
+  const { records, next } = await namedOrPage(table, CALENDAR, ranges.calendars, calendarNamed, input);
   const items = records
     .map(({ resource }) => resource)
     .filter(({ metadata, spec }) => wanted(metadata.labels) && (!cluster || matches(spec.clusters, labelsOf(cluster))));
@@ -155,11 +164,7 @@ export async function listSecrets({ table, vault }: VaultContext, input: ListInp
 export async function listPlans({ table }: State, input: ListInput): Promise<Output<"listPlans">> {
   if (input.cluster !== undefined) throw new UserError("Plans belong to no cluster. Leave out --cluster.");
   const wanted = labelFilter(input);
-  const { name, after, limit = RESOURCES_PER_PAGE } = input;
-  const { records, next } =
-    name === undefined
-      ? await table.page(PLAN, { ...ranges.plans, after, limit: Math.min(limit, RESOURCES_PER_PAGE) })
-      : { records: [await planNamed(table, name)], next: undefined };
+  const { records, next } = await namedOrPage(table, PLAN, ranges.plans, planNamed, input);
   const upgrades = (await appliedUpgrades(table)).map(({ resource }) => resource);
   const items = records
     .filter(({ resource }) => wanted(resource.metadata.labels))
@@ -186,12 +191,8 @@ async function upgradeItem(state: State, upgrade: UpgradeRecord): Promise<Upgrad
 export async function listUpgrades(state: State, input: ListInput): Promise<Output<"listUpgrades">> {
   const { table } = state;
   const wanted = labelFilter(input);
-  const { name, after, limit = RESOURCES_PER_PAGE } = input;
   const cluster = input.cluster === undefined ? undefined : await clusterNamed(table, input.cluster);
-  const { records, next } =
-    name === undefined
-      ? await table.page(UPGRADE, { ...ranges.upgrades, after, limit: Math.min(limit, RESOURCES_PER_PAGE) })
-      : { records: [await upgradeNamed(table, name)], next: undefined };
+  const { records, next } = await namedOrPage(table, UPGRADE, ranges.upgrades, upgradeNamed, input);
   const live = records.filter(({ deletedAt, resource }) => deletedAt === undefined && wanted(resource.metadata.labels));
   const own = await Promise.all(live.map((upgrade) => cluster && clusterFor(table, upgrade, cluster.name)));
   const shown = live.filter(
