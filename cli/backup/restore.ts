@@ -14,7 +14,8 @@ import { RESTORING, RESTORING_KEY, type Restoring } from "../../shared/state/res
 import { createTable } from "../../shared/state/table.ts";
 import { idSource, retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
 import { listOf } from "../../shared/text/wording.ts";
-import { type Clock, isoTime } from "../../shared/time/clock.ts";
+import type { Clock } from "../../shared/time/clock.ts";
+import { formatTime } from "../../shared/time/format-time.ts";
 import type { BackupIndex } from "./backup-index.ts";
 import type { BackupReader } from "./file.ts";
 import { PLAINTEXT_VAULT, readRecords, reseal, VAULT_CALLS_AT_ONCE } from "./records.ts";
@@ -56,12 +57,12 @@ function beginRestore(
     if (!earlier) await requireEmpty(storage);
     else if (earlier.backup !== backup) {
       throw new UserError(
-        `The restore of another backup, that of ${isoTime(earlier.madeAt)}, into ${storage.name} has not finished. Run restore again with that file, or restore this one into a new home or stack.`,
+        `The restore of another backup, that of ${formatTime(earlier.madeAt)}, into ${storage.name} has not finished. Run restore again with that file, or restore this one into a new home or stack.`,
         "conflict",
       );
     }
     const own = await table.get(SETTINGS, keys.settings());
-    const reason = `restored from the backup of ${isoTime(index.madeAt)}`;
+    const reason = `restored from the backup of ${formatTime(index.madeAt)}`;
     const pause = (earlier && own?.pause) ?? index.settings.pause ?? { by, at: clock.now(), reason };
     const marker = { backup, madeAt: index.madeAt, copied: earlier?.copied ?? false };
     const transaction = new Transaction(state);
@@ -175,7 +176,7 @@ export async function restoreInto(
   const context: RestoreContext = { storage, reader, index, writer, resumed, now: clock.now() };
   if (!marker.copied) await copyRecords(context);
   await writeActiveRecords(context, pause);
-  const message = `The backup of ${isoTime(index.madeAt)} was restored, and everything was paused.`;
+  const message = `The backup of ${formatTime(index.madeAt)} was restored, and everything was paused.`;
   recordEvent(writer.transaction, { type: "Restored", message, by });
   await writer.finish();
 }

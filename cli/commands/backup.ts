@@ -1,6 +1,7 @@
 import { UserError } from "../../shared/errors.ts";
 import { count, listOf } from "../../shared/text/wording.ts";
 import { isoTime, systemClock } from "../../shared/time/clock.ts";
+import { formatTime } from "../../shared/time/format-time.ts";
 import { backUp } from "../backup/back-up.ts";
 import { BackupIndex } from "../backup/backup-index.ts";
 import { BackupFile, resolveBackupPath } from "../backup/file.ts";
@@ -71,7 +72,7 @@ export async function restore(file: string, options: BackupOptions): Promise<voi
     const [madeAt, counts] = [isoTime(index.madeAt), { ...index.contents }];
     counts.clusters -= missed.length;
     await printResult(options, { file, madeAt, counts }, [
-      `Restored ${formatContents(counts)} into ${name}, as of ${madeAt}.`,
+      `Restored ${formatContents(counts)} into ${name}, as of ${formatTime(madeAt)}.`,
     ]);
     if (missed.length > 0)
       warn(

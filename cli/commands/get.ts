@@ -3,11 +3,13 @@ import { formatSelector } from "../../shared/engine/selectors.ts";
 import { UserError } from "../../shared/errors.ts";
 import type { DeadLetterItem } from "../../shared/model/api/items.ts";
 import type { Api, Input } from "../../shared/model/api/operations.ts";
+import { formatFreezeDates } from "../../shared/model/calendar.ts";
 import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
 import { formatOsResult } from "../../shared/model/os-result.ts";
 import { escapeControls } from "../../shared/text/escape-controls.ts";
 import { nearest, suggestChoice } from "../../shared/text/suggest.ts";
 import { quoted } from "../../shared/text/wording.ts";
+import { formatTime, formatTimestamp } from "../../shared/time/format-time.ts";
 import { printList, warn } from "../output/print.ts";
 import { formatCounts, formatTargets } from "../output/status.ts";
 import { formatAge, formatTable } from "../output/table.ts";
@@ -32,7 +34,7 @@ async function getDeadLetters(queue: string | undefined, options: GetOptions): P
   if (options.selector !== undefined || options.cluster !== undefined)
     throw new UserError("Dead letters have no labels and no cluster. To see fewer, name a queue.");
   const list = await withSession(options, "existing-or-empty", ({ api }) => api.listDeadLetters({ queue }));
-  const rows = list.items.map((item) => [item.sentAt.replace(/\.\d+Z$/, "Z"), item.queue, formatBody(item)]);
+  const rows = list.items.map((item) => [formatTimestamp(item.sentAt), item.queue, formatBody(item)]);
   await printList(options, list, "dead letters", formatTable(["SENT", "QUEUE", "BODY"], rows));
   if (list.truncated) warn("The list is cut short: a queue has more dead letters than these.");
 }
@@ -76,7 +78,7 @@ const KINDS: Record<Exclude<(typeof LISTABLE_KINDS)[number], "dead-letters">, Li
     AGENT: ({ status: { agent } }) => agent && (agent.version ?? "unknown"),
     HEARD: ({ status: { agent } }) => agent && (agent.lastHeardAt ? `${formatAge(agent.lastHeardAt)} ago` : "never"),
     PROBLEM: ({ spec, status }) => status.reason ?? (spec.paused ? "Paused" : undefined),
-    "HELD UNTIL": ({ status }) => status.hold?.until.replace(/\.\d+Z$/, "Z"),
+    "HELD UNTIL": ({ spec, status }) => status.hold && formatTime(status.hold.until, spec.timeZone),
     LABELS: ({ metadata }) => formatLabels(metadata.labels),
     FROM: ({ status }) => (status.fromRun ? "run" : undefined),
   }),
@@ -89,8 +91,8 @@ const KINDS: Record<Exclude<(typeof LISTABLE_KINDS)[number], "dead-letters">, Li
         .join("; "),
     FREEZES: ({ spec }) =>
       spec.freezes
-        ?.map(({ name, from, to, scope }) =>
-          [name, from, "to", to, scope === "minor" && "(minors)"].filter(Boolean).join(" "),
+        ?.map((freeze) =>
+          [freeze.name, formatFreezeDates(freeze), freeze.scope === "minor" && "(minors)"].filter(Boolean).join(" "),
         )
         .join("; "),
   }),
@@ -133,7 +135,7 @@ const KINDS: Record<Exclude<(typeof LISTABLE_KINDS)[number], "dead-letters">, Li
     REASON: ({ reason }) => reason,
   }),
   events: lister((api) => api.listEvents, {
-    TIME: ({ at }) => at.replace(/\.\d+Z$/, "Z"),
+    TIME: ({ at }) => formatTimestamp(at),
     TYPE: ({ type }) => type,
     CLUSTER: ({ cluster }) => cluster,
     BY: ({ by }) => by,

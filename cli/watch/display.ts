@@ -2,6 +2,7 @@ import { styleText } from "node:util";
 import type { Progress } from "../../shared/handler-context.ts";
 import type { ClusterStatus, Status } from "../../shared/model/api/views.ts";
 import { systemClock } from "../../shared/time/clock.ts";
+import { formatTimestamp } from "../../shared/time/format-time.ts";
 import { say } from "../output/print.ts";
 import { formatCounts, formatPhase, headline, progressUnit } from "../output/status.ts";
 import { formatTable, oneLine, summariseRecipeRows } from "../output/table.ts";
@@ -80,7 +81,7 @@ export interface Terminal {
 const COLOURS = { Succeeded: "green", Failed: "red", Blocked: "yellow", Paused: "yellow", warning: "yellow" } as const;
 
 function withTimestamp(line: string): string {
-  return `${new Date().toTimeString().slice(0, 8)} ${line}`;
+  return `${formatTimestamp(Date.now())} ${line}`;
 }
 
 function truncate(line: string, width: number): string {

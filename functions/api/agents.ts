@@ -11,8 +11,8 @@ import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER } from "../../shared/state/record-types.ts";
 import { assignInAllRollouts } from "../../shared/state/rollouts.ts";
 import { retryTransaction } from "../../shared/state/transaction.ts";
-import { isoTime } from "../../shared/time/clock.ts";
 import { durationMs } from "../../shared/time/duration.ts";
+import { formatTime } from "../../shared/time/format-time.ts";
 import { clusterNamed } from "./lookup.ts";
 
 function replacementWarnings(before: ClusterRecord | undefined, { previous }: AgentLogin): string[] {
@@ -20,7 +20,7 @@ function replacementWarnings(before: ClusterRecord | undefined, { previous }: Ag
     return [`The stored credential of cluster ${before.name} was deleted. Nothing reaches it until its agent calls.`];
   if (!before?.agent?.hash) return [];
   return [
-    `The previous token ${previous ? `works until ${isoTime(previous.until)}` : "no longer works"}. Put this one in the agent's Secret.`,
+    `The previous token ${previous ? `works until ${formatTime(previous.until)}` : "no longer works"}. Put this one in the agent's Secret.`,
   ];
 }
 

@@ -31,6 +31,7 @@ import { PRESENCE, RESOLUTION, TASK, UPGRADE } from "../../shared/state/record-t
 import { newestRollout } from "../../shared/state/rollouts.ts";
 import { nearest } from "../../shared/text/suggest.ts";
 import { isoTime } from "../../shared/time/clock.ts";
+import { formatTime } from "../../shared/time/format-time.ts";
 import { clusterNamed } from "./lookup.ts";
 import { MAX_NODES } from "./status.ts";
 import { clusterStatus, explained, isCurrent, nodeStatus, timeOf } from "./views.ts";
@@ -156,7 +157,7 @@ function deletionWarnings({ name, deletedAt, leftBehind }: ClusterRecord, node: 
     );
   if (deletedAt === undefined) return cordons;
   if (!leftBehind) return [`Cluster ${name} was deleted, and goes once it has no node in progress.`];
-  return [`Cluster ${name} was deleted at ${isoTime(deletedAt)}, and fleetroll no longer reads it.`, ...cordons];
+  return [`Cluster ${name} was deleted at ${formatTime(deletedAt)}, and fleetroll no longer reads it.`, ...cordons];
 }
 
 /** Says what every Upgrade is doing about a cluster or a node, the most urgent first. */

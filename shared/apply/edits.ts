@@ -23,6 +23,7 @@ import { openSecret, sealSecret } from "../state/sealed.ts";
 import type { Table } from "../state/table.ts";
 import type { Transaction } from "../state/transaction.ts";
 import { listOf } from "../text/wording.ts";
+import { formatTime } from "../time/format-time.ts";
 import { clusterDocument, type Document, fieldsBetween, resourceDocument, secretDocument } from "./fields.ts";
 import { inputsOf, nextGeneration, putGeneration } from "./generations.ts";
 
@@ -181,7 +182,8 @@ function overrideNote({ spec: { override } }: Upgrade, before: Upgrade | undefin
     ...(override.windows ? ["the windows"] : []),
     ...(override.freezes ?? []).map((name) => `freeze ${name}`),
   ];
-  return { message: `It overrides ${listOf(lifted, 10) || "nothing"} until ${override.until}.`, note: override.reason };
+  const message = `It overrides ${listOf(lifted, 10) || "nothing"} until ${formatTime(override.until)}.`;
+  return { message, note: override.reason };
 }
 
 /** So that an Upgrade's own history shows who caused its next rollout. */

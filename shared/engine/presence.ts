@@ -7,8 +7,9 @@ import type { Presence } from "../model/records/agent.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
 import { VERSION } from "../product.ts";
 import { excerpt } from "../text/wording.ts";
-import { isoTime, SECOND } from "../time/clock.ts";
+import { SECOND } from "../time/clock.ts";
 import { formatDuration } from "../time/duration.ts";
+import { formatTime } from "../time/format-time.ts";
 
 /** How long an agent counts as active after its last work. Longer than any wait between reads of a node in progress. */
 const ACTIVE_MS = 45 * SECOND;
@@ -80,7 +81,7 @@ export function whyAgentAbsent(
   const message =
     presence.problem && now < presence.heardAt + 4 * MAX_POLL_INTERVAL_MS
       ? `The cluster's agent calls, but cannot work. ${presence.problem}`
-      : `The cluster's agent was last heard from at ${isoTime(presence.heardAt)}. Check its connection to this pipeline. ${SEE_ITS_LOG}`;
+      : `The cluster's agent was last heard from at ${formatTime(presence.heardAt)}. Check its connection to this pipeline. ${SEE_ITS_LOG}`;
   return { reason: "Unreachable", message };
 }
 

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { nearest } from "../text/suggest.ts";
 import { quoted } from "../text/wording.ts";
 import { SECOND } from "../time/clock.ts";
+import { formatTime } from "../time/format-time.ts";
 import { closedObject, described, durationOfAtLeast, nonEmptyString, optional, refuse } from "./fields.ts";
 import { OWN_API_VERSION, ownMetadataSchema, withoutServerFields } from "./metadata.ts";
 import { refinedString } from "./names.ts";
@@ -83,6 +84,12 @@ export function isMidnightUtc(text: string): boolean {
 /** Both ends are midnight UTC, so they may be dates that a tool has rewritten as instants. */
 export function mayBeDays({ from, to }: Pick<Freeze, "from" | "to">): boolean {
   return isMidnightUtc(from) && isMidnightUtc(to);
+}
+
+/** A freeze's two ends, for people. Days stay as they were written, and so does midnight UTC, which may mean one. */
+export function formatFreezeDates(freeze: Freeze, zone?: string): string {
+  const shownIn = mayBeDays(freeze) ? "UTC" : (freeze.timeZone ?? zone);
+  return [freeze.from, freeze.to].map((end) => (isDate(end) ? end : formatTime(end, shownIn))).join(" to ");
 }
 
 /** `date` and databases put a space for the T, and may leave the colon out of the offset. */

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Key } from "../adapters/store.ts";
 import { UserError } from "../errors.ts";
-import { isoTime } from "../time/clock.ts";
+import { formatTime } from "../time/format-time.ts";
 import type { RecordType, Table } from "./table.ts";
 
 const restoringSchema = z.object({
@@ -20,7 +20,7 @@ export const RESTORING: RecordType<Restoring> = { schema: restoringSchema, key: 
 
 export function restoreUnfinished({ madeAt }: Restoring): UserError {
   return new UserError(
-    `The restore of the backup of ${isoTime(madeAt)} into this pipeline has not finished. If it was interrupted, run fleetroll restore again with that file.`,
+    `The restore of the backup of ${formatTime(madeAt)} into this pipeline has not finished. If it was interrupted, run fleetroll restore again with that file.`,
     "conflict",
   );
 }

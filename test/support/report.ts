@@ -27,4 +27,6 @@ export function saying(phase: string, reason: string, ...parts: string[]): objec
 export function expectExplained(status: Status): void {
   const all = [status, ...status.clusters.flatMap((cluster) => [cluster, ...cluster.nodes])];
   expect(all.filter(({ phase, reason, message }) => phase !== "Succeeded" && !(reason && message))).toEqual([]);
+  // People are shown times in the form of `formatTime`.
+  expect([...all.map(({ message }) => message), ...status.warnings].join("\n")).not.toMatch(/\d-\d\dT\d\d:/);
 }

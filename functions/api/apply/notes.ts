@@ -41,7 +41,7 @@ import { decodeSecret, readStoredSecret } from "../../../shared/state/stored-sec
 import type { Table } from "../../../shared/state/table.ts";
 import { nearest } from "../../../shared/text/suggest.ts";
 import { count, listOf } from "../../../shared/text/wording.ts";
-import { isoTime } from "../../../shared/time/clock.ts";
+import { formatTime } from "../../../shared/time/format-time.ts";
 
 // The notes and warnings in an apply's reply: what will and will not happen as a result. A diff has the warnings too.
 
@@ -112,7 +112,7 @@ function aboutTiming({ notes, warnings }: Remarks, upgrade: UpgradeRecord, now: 
   const { metadata, spec } = upgrade.resource;
   const subject = `Upgrade ${metadata.name}`;
   const tick = spec.schedule && nextScheduledTime(spec.schedule, now);
-  if (tick !== undefined) notes.add(`${subject} starts rollouts only on its schedule, next at ${isoTime(tick)}.`);
+  if (tick !== undefined) notes.add(`${subject} starts rollouts only on its schedule, next at ${formatTime(tick)}.`);
   else if (spec.schedule) warnings.add(`The schedule of ${subject} has no time left to come, so it starts nothing.`);
   const pause = checkPaused(upgrade);
   if (pause) warnings.add(pause.message);

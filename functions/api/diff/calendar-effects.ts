@@ -3,9 +3,11 @@ import { canonicalJson, sameData } from "../../../shared/data/digest.ts";
 import { frozenSpan, type Gate, planWindowGate, windowsGate } from "../../../shared/engine/calendar/gates.ts";
 import type { Span } from "../../../shared/engine/calendar/wall-clock.ts";
 import type { Freeze, Window } from "../../../shared/model/calendar.ts";
+import { formatFreezeDates, isDate } from "../../../shared/model/calendar.ts";
 import type { ClusterSpec } from "../../../shared/model/cluster.ts";
 import type { PlanWindow } from "../../../shared/model/plan.ts";
 import { count, quoted } from "../../../shared/text/wording.ts";
+import { formatTime } from "../../../shared/time/format-time.ts";
 import type { ResolvedUpgrade } from "./fleet.ts";
 import type { Placement } from "./placement.ts";
 import type { ClusterEffect } from "./sentences.ts";
@@ -44,8 +46,8 @@ function freezesOf({ cluster: { spec }, calendars, upgrades }: Placement, now: n
   );
 }
 
-function datesOf({ from, to, timeZone }: Freeze): string {
-  return `${from} to ${to}${timeZone ? `, ${timeZone}` : ""}`;
+function datesOf(freeze: Freeze): string {
+  return `${formatFreezeDates(freeze)}${freeze.timeZone && isDate(freeze.from) ? `, ${freeze.timeZone}` : ""}`;
 }
 
 function describeFreeze({ owner, freeze }: BoundFreeze): string {
@@ -156,7 +158,9 @@ function overrideEffects(
   ): ClusterEffect[] {
     if (!is) return was ? [{ start: `Ends the override of ${what} for ${owner} on`, owner }] : [];
     if (was && earlier?.until === override?.until) return [];
-    return [{ start: `Lifts ${what} for ${owner} until ${override?.until} on`, owner, ...lifts }];
+    return [
+      { start: `Lifts ${what} for ${owner} until ${override && formatTime(override.until)} on`, owner, ...lifts },
+    ];
   }
   if (!earlier && !override) return [];
   const ofFreezes = later.flatMap((is) => {

@@ -6,7 +6,7 @@ import { targetsDigest } from "../../../shared/engine/target/target-set.ts";
 import { hasEnded } from "../../../shared/model/phases.ts";
 import { plansDigest, type Rollout, rolloutName, stageRecordOf } from "../../../shared/model/records/rollout.ts";
 import { listOf } from "../../../shared/text/wording.ts";
-import { isoTime } from "../../../shared/time/clock.ts";
+import { formatTime } from "../../../shared/time/format-time.ts";
 import type { ResolvedUpgrade } from "./fleet.ts";
 import { weakenedSafeguards } from "./safeguards.ts";
 import type { Effect } from "./sentences.ts";
@@ -66,7 +66,7 @@ function channelEffects(before: ResolvedUpgrade | undefined, after: ResolvedUpgr
     if (!channel?.answer || channel.problem)
       return `The answer of ${subject} is unknown, since diff reads no channel. A new version there starts a rollout.`;
     const isNew = startsRollout(before, after) || !before?.sources.some((source) => source.url === url);
-    const readAt = isoTime(channel.answeredAt ?? channel.readAt);
+    const readAt = formatTime(channel.answeredAt ?? channel.readAt);
     return isNew ? `This goes by what ${subject} answered at ${readAt}: ${channel.answer.version}.` : [];
   });
   return [...new Set(sentences)];

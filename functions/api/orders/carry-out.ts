@@ -2,7 +2,7 @@ import { InvalidResources, UserError } from "../../../shared/errors.ts";
 import type { ApiContext } from "../../../shared/handler-context.ts";
 import { type Input, OPERATIONS, type Operation, type Output } from "../../../shared/model/api/operations.ts";
 import { type Order, type OrderId, OrderUnfinished, stopsRollouts } from "../../../shared/model/api/orders.ts";
-import { isoTime } from "../../../shared/time/clock.ts";
+import { formatTime } from "../../../shared/time/format-time.ts";
 import { type OrderClaim, OrderStore, stillRunning } from "./order-store.ts";
 import {
   type Answer,
@@ -63,7 +63,7 @@ function subjectOf<O extends Operation>({ operation, input }: GivenOrder<O>): st
 }
 
 function describe({ operation, by, at }: LatestOrder): string {
-  return `${by} gave the order ${operation} at ${isoTime(at)}`;
+  return `${by} gave the order ${operation} at ${formatTime(at)}`;
 }
 
 const CUT_SHORT = "An earlier attempt at this order was cut short after it had changed something.";

@@ -14,7 +14,7 @@ import { ROLLOUT, SETTINGS, UPGRADE } from "../../../shared/state/record-types.t
 import { liveUpgrades } from "../../../shared/state/rollouts.ts";
 import { retryTransaction, type Transaction } from "../../../shared/state/transaction.ts";
 import { listOf } from "../../../shared/text/wording.ts";
-import { isoTime } from "../../../shared/time/clock.ts";
+import { formatTime } from "../../../shared/time/format-time.ts";
 import { leftBehindBy } from "../left-behind.ts";
 import { type Command, loadRecords, loadRollout, recordCommand, resolveFirst } from "./command.ts";
 import { untilUpgradesStop } from "./in-flight.ts";
@@ -26,7 +26,7 @@ function pauseBy({ by, clock }: ApiContext, reason: string | undefined): Pause {
 }
 
 function describeLifted({ by, at, reason }: Pause): string {
-  return `That lifts the pause by ${by} at ${isoTime(at)}${reason ? ` (${reason})` : ""}.`;
+  return `That lifts the pause by ${by} at ${formatTime(at)}${reason ? ` (${reason})` : ""}.`;
 }
 
 export async function setPause(context: ApiContext, command: Command, paused: boolean): Promise<Receipt> {

@@ -6,6 +6,7 @@ import { type ClusterRecord, labelsOf } from "../../model/records/cluster-record
 import type { Upgrade } from "../../model/upgrade.ts";
 import { nearest } from "../../text/suggest.ts";
 import { listOf, quoted } from "../../text/wording.ts";
+import { formatTime } from "../../time/format-time.ts";
 import { calendarAt, calendarsSelecting } from "./calendar.ts";
 
 type Clusters = Pick<ClusterRecord, "name" | "labels" | "spec">[];
@@ -22,7 +23,8 @@ function overrideWarnings(
   const { override } = spec;
   if (!override) return [];
   const subject = `The override of Upgrade ${metadata.name}`;
-  if (Date.parse(override.until) <= now) return [`${subject} expired at ${override.until}, so it lifts nothing.`];
+  if (Date.parse(override.until) <= now)
+    return [`${subject} expired at ${formatTime(override.until)}, so it lifts nothing.`];
   const freezes = [spec, ...[...clusters, ...calendars].map((owner) => owner.spec)].flatMap(
     (owner) => owner.freezes ?? [],
   );

@@ -4,6 +4,7 @@ import type { Labels } from "../../model/labels.ts";
 import type { PlanWindow } from "../../model/plan.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
 import { DAY } from "../../time/clock.ts";
+import { formatTime } from "../../time/format-time.ts";
 import {
   type CalendarCondition,
   frozen,
@@ -13,7 +14,6 @@ import {
 } from "../conditions/calendar.ts";
 import { matches } from "../selectors.ts";
 import { freezeGate, type Gate, liftedUntil, planWindowGate, windowsGate } from "./gates.ts";
-import { formatInZone } from "./wall-clock.ts";
 
 /** All the windows and freezes that bind one cluster. */
 export interface ClusterCalendar {
@@ -55,7 +55,7 @@ export function calendarAt(calendar: ClusterCalendar, now: number): CalendarStat
   const endsAt = nextOpen(closed, now);
   const times = endsAt < opensAt ? { opensAt, relievedAt: endsAt } : { opensAt };
   const condition = closed.kind === "freeze" ? frozen : outsideWindow;
-  return { open: false, ...condition(closed.title, formatInZone(closed.zone, opensAt)), ...times };
+  return { open: false, ...condition(closed.title, formatTime(opensAt, closed.zone)), ...times };
 }
 
 /** Freezes come first, so that the reason does not change each time a window opens during one. */

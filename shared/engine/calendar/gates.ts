@@ -1,4 +1,12 @@
-import { type Freeze, isDate, mayBeDays, parseDay, parseTimeOfDay, type Window } from "../../model/calendar.ts";
+import {
+  type Freeze,
+  formatFreezeDates,
+  isDate,
+  mayBeDays,
+  parseDay,
+  parseTimeOfDay,
+  type Window,
+} from "../../model/calendar.ts";
 import type { PlanWindow } from "../../model/plan.ts";
 import { DAY, SECOND } from "../../time/clock.ts";
 import { durationMs } from "../../time/duration.ts";
@@ -99,13 +107,13 @@ export function frozenSpan(freeze: Freeze, zone: string): Span {
 }
 
 export function freezeGate(owner: string, freeze: Freeze, defaultZone: string): Gate {
-  const { name, from, to, scope, reason, timeZone: zone = defaultZone } = freeze;
+  const { name, scope, reason, timeZone: zone = defaultZone } = freeze;
   const { start, end } = frozenSpan(freeze, zone);
   const called = name === undefined ? "" : ` ${JSON.stringify(name)}`;
   const reading = mayBeDays(freeze) ? ", read as whole days too" : "";
   return {
     kind: "freeze",
-    title: `the ${owner}'s freeze${called}${scope === "minor" ? " of minor versions" : ""} from ${from} to ${to}${reading}${reason ? ` (${reason})` : ""}`,
+    title: `the ${owner}'s freeze${called}${scope === "minor" ? " of minor versions" : ""} from ${formatFreezeDates(freeze, zone)}${reading}${reason ? ` (${reason})` : ""}`,
     zone,
     opening: (time: number): Span => (time < start ? { start: -Infinity, end: start } : { start: end, end: Infinity }),
   };

@@ -1,10 +1,10 @@
 import type { Condition } from "../../model/reasons.ts";
 import { type ClusterRecord, holdAt } from "../../model/records/cluster-record.ts";
+import { formatTime } from "../../time/format-time.ts";
 import { clusterHeld } from "../conditions/cluster.ts";
-import { formatInZone } from "./wall-clock.ts";
 
 export function formatInClusterZone({ spec }: ClusterRecord, instant: number): string {
-  return formatInZone(spec.timeZone ?? "UTC", instant);
+  return formatTime(instant, spec.timeZone);
 }
 
 /** Why the cluster stays on its version, and until when. */

@@ -61,10 +61,3 @@ export function whenClocksShow(zone: string, wallTimes: Span): Span[] {
     }))
     .filter(({ start, end }) => start < end);
 }
-
-/** Like `Sat 2026-12-26 22:00 Europe/Berlin`. */
-export function formatInZone(zone: string, instant: number): string {
-  const wallTime = new Date(wallTimeAt(zone, instant));
-  const [date, time = ""] = wallTime.toISOString().split("T");
-  return `${wallTime.toUTCString().slice(0, 3)} ${date} ${time.slice(0, 8).replace(/:00$/, "")} ${zone}`;
-}

@@ -7,7 +7,7 @@ import type { NodeTask } from "../../model/records/node-task.ts";
 import type { Rollout } from "../../model/records/rollout.ts";
 import { documentFor } from "../../model/records/upgrade-record.ts";
 import { parseVersion } from "../../model/version.ts";
-import { isoTime } from "../../time/clock.ts";
+import { formatTime } from "../../time/format-time.ts";
 import { type ClusterCalendar, calendarAt, calendarsSelecting } from "../calendar/calendar.ts";
 import * as conditions from "../conditions/cluster.ts";
 import { type ClusterContext, revisionOf } from "../context.ts";
@@ -106,6 +106,6 @@ export function describeCalendar(
         );
   const closed = new Map(gates.flatMap((gate) => (gate.kind === "closed" ? [[gate.why.message, gate.why]] : [])));
   const closings = gates.flatMap((gate) => (gate.kind === "open" && gate.until !== undefined ? gate.until : []));
-  const notes = closings.length > 0 ? [`Nodes can start until ${isoTime(Math.min(...closings))}.`] : [];
+  const notes = closings.length > 0 ? [`Nodes can start until ${formatTime(Math.min(...closings))}.`] : [];
   return { closed: [...closed.values()], notes };
 }

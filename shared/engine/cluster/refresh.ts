@@ -4,7 +4,8 @@ import { digestOf } from "../../data/digest.ts";
 import type { ClusterRecord } from "../../model/records/cluster-record.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
-import { EXPIRY_NOTICE_MS, HOUR, isoTime, SECOND } from "../../time/clock.ts";
+import { EXPIRY_NOTICE_MS, HOUR, SECOND } from "../../time/clock.ts";
+import { formatTime } from "../../time/format-time.ts";
 import { isFinal, requestReplan, wake } from "../cluster-state.ts";
 import { stageOf } from "../rollout/assignment.ts";
 import { backOff, earliest } from "../timing.ts";
@@ -15,7 +16,7 @@ export function expiryWarning({ name, fromRun, credentialExpiresAt }: ClusterRec
   if (credentialExpiresAt === undefined || now < credentialExpiresAt - EXPIRY_NOTICE_MS) return undefined;
   const state = now < credentialExpiresAt ? "expires" : "expired";
   const remedy = fromRun ? "run again with a new kubeconfig." : `fleetroll import ${name} --kubeconfig FILE`;
-  return `The credential of cluster ${name} ${state} at ${isoTime(credentialExpiresAt)}. To renew it: ${remedy}`;
+  return `The credential of cluster ${name} ${state} at ${formatTime(credentialExpiresAt)}. To renew it: ${remedy}`;
 }
 
 export function owesExpiryNotice(upgrade: UpgradeRecord, cluster: ClusterRecord, now: number): boolean {

@@ -5,8 +5,9 @@ import type { ClusterRecord, Hold } from "../../model/records/cluster-record.ts"
 import type { NodeTask, StoredRefusal } from "../../model/records/node-task.ts";
 import { URL_LOST } from "../../secrets/urls.ts";
 import { excerpt, listOf, targetOf } from "../../text/wording.ts";
-import { isoTime, SECOND } from "../../time/clock.ts";
+import { SECOND } from "../../time/clock.ts";
 import { formatDuration } from "../../time/duration.ts";
+import { formatTime } from "../../time/format-time.ts";
 import { cannot } from "./node.ts";
 
 // --- Why a cluster starts no node
@@ -205,7 +206,7 @@ export function nodeNotSelected(
   plans?: string[],
   similar?: string,
 ): Condition {
-  const asOf = `as of the last check at ${isoTime(at)}`;
+  const asOf = `as of the last check at ${formatTime(at)}`;
   const hint = similar === undefined || similar === node ? "" : ` Did you mean ${similar}?`;
   if (!plans) return notSelected(`Cluster ${cluster} has no node named ${node}, ${asOf}.${hint}`);
   return notSelected(

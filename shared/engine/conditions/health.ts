@@ -5,8 +5,8 @@ import type { ClusterCondition } from "../../model/records/cluster-rollout.ts";
 import type { NodeTask, StoredRefusal } from "../../model/records/node-task.ts";
 import { isNodeBound, workloadName } from "../../model/workload.ts";
 import { count, excerpt, targetOf } from "../../text/wording.ts";
-import { isoTime } from "../../time/clock.ts";
 import { formatDuration } from "../../time/duration.ts";
+import { formatTime } from "../../time/format-time.ts";
 import { cannot } from "./node.ts";
 
 // What fleetroll says about workloads, and about nodes that go down after their upgrade.
@@ -126,7 +126,7 @@ export function nodeFlapping(
   readySince?: number,
 ): ClusterCondition {
   const skip = target ? ` To continue without it: fleetroll skip ${target}` : "";
-  const state = readySince === undefined ? "and is NotReady now" : `until ${isoTime(readySince + stableMs)}`;
+  const state = readySince === undefined ? "and is NotReady now" : `until ${formatTime(readySince + stableMs)}`;
   const message = `Node ${node} was Ready after its upgrade, and has gone NotReady again. It has to stay Ready for ${formatDuration(stableMs)}, ${state}.${skip}`;
   return { reason: "NodeFlapping", message, node };
 }

@@ -2,8 +2,8 @@ import type { Hook } from "../../model/hook.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { CurrentHook } from "../../model/records/maintenance.ts";
 import { excerpt, listOf } from "../../text/wording.ts";
-import { isoTime } from "../../time/clock.ts";
 import { formatDuration } from "../../time/duration.ts";
+import { formatTime } from "../../time/format-time.ts";
 
 // What fleetroll says about hooks.
 
@@ -25,7 +25,7 @@ export const TELLING_LAST_END: Condition = {
 };
 
 export function hookFailing(hook: NamedHook, problem: string, until: number): Condition {
-  const message = `${subjectOf(hook)} has not passed: ${problem}. It is tried again until ${isoTime(until)}.`;
+  const message = `${subjectOf(hook)} has not passed: ${problem}. It is tried again until ${formatTime(until)}.`;
   return { reason: "HookFailed", message };
 }
 

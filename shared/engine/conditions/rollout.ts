@@ -10,7 +10,7 @@ import {
 } from "../../model/records/rollout.ts";
 import type { Pause } from "../../model/records/upgrade-record.ts";
 import { listOf } from "../../text/wording.ts";
-import { isoTime } from "../../time/clock.ts";
+import { formatTime } from "../../time/format-time.ts";
 import { toGoOn } from "./rollback.ts";
 
 // Why a rollout has ended.
@@ -57,7 +57,7 @@ export function commandInProgress({ action, by, done, total }: BulkCommand): Con
 /** With no `upgrade`, it is `pause --all`. */
 export function paused({ by, at, reason }: Pause, upgrade?: string): Condition {
   const subject = upgrade === undefined ? "Everything" : `Upgrade ${upgrade}`;
-  const message = `${subject} was paused by ${by} at ${isoTime(at)}${reason ? ` (${reason})` : ""}. To go on: fleetroll resume ${upgrade ?? "--all"}`;
+  const message = `${subject} was paused by ${by} at ${formatTime(at)}${reason ? ` (${reason})` : ""}. To go on: fleetroll resume ${upgrade ?? "--all"}`;
   return { reason: "Paused", message };
 }
 
@@ -94,11 +94,11 @@ export function approvalNeeded(rollout: Rollout, stage: string, outdated: boolea
 }
 
 export function soaking(stage: string, until: number): Condition {
-  return { reason: "Soaking", message: `Stage ${stage} soaks until ${isoTime(until)}.` };
+  return { reason: "Soaking", message: `Stage ${stage} soaks until ${formatTime(until)}.` };
 }
 
 export function removedStageSoaking(upgrade: string, stage: string, until: number): Condition {
-  const message = `Stage ${stage} was changed or removed during its soak, which still lasts until ${isoTime(until)}. To go on now: fleetroll skip ${upgrade} --stage ${stage}`;
+  const message = `Stage ${stage} was changed or removed during its soak, which still lasts until ${formatTime(until)}. To go on now: fleetroll skip ${upgrade} --stage ${stage}`;
   return { reason: "Soaking", message };
 }
 

@@ -2,7 +2,7 @@ import type { Condition } from "../../model/reasons.ts";
 import type { AbortedVersion } from "../../model/records/rollout.ts";
 import { hiddenUrl } from "../../secrets/urls.ts";
 import { quoted } from "../../text/wording.ts";
-import { isoTime } from "../../time/clock.ts";
+import { formatTime } from "../../time/format-time.ts";
 
 // Why an Upgrade has no target, or stays on the one that it has.
 
@@ -30,14 +30,14 @@ export function runDoesNotFollow(upgrade: string, targets: string): Condition {
 }
 
 export function tickWaits(running: string, tick: number): Condition {
-  return { reason: "Queued", message: `The tick of ${isoTime(tick)} starts once rollout ${running} has ended.` };
+  return { reason: "Queued", message: `The tick of ${formatTime(tick)} starts once rollout ${running} has ended.` };
 }
 
 export function notScheduled(targets: string, next: number | undefined): Condition {
   const when =
     next === undefined
       ? "but its schedule has no time left to come. Apply it with a later one"
-      : `and starts at its next scheduled time, ${isoTime(next)}`;
+      : `and starts at its next scheduled time, ${formatTime(next)}`;
   return { reason: "NotScheduled", message: `The Upgrade has the target ${targets}, ${when}.` };
 }
 
@@ -133,7 +133,7 @@ export function channelUnavailable(url: string, problem: string | undefined): Co
 }
 
 export function releaseTooNew(url: string, version: string, since: number, oldEnoughAt: number): Condition {
-  const message = `Channel ${displayChannel(url)} has given ${version} since ${isoTime(since)}. By minReleaseAge it is rolled out from ${isoTime(oldEnoughAt)}.`;
+  const message = `Channel ${displayChannel(url)} has given ${version} since ${formatTime(since)}. By minReleaseAge it is rolled out from ${formatTime(oldEnoughAt)}.`;
   return { reason: "ReleaseTooNew", message };
 }
 

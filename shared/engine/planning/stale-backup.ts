@@ -8,7 +8,7 @@ import type { Revision } from "../../model/records/plan-record.ts";
 import type { Restored, RestoredPlan } from "../../model/records/upgrade-record.ts";
 import { compareToTarget, tagForm } from "../../model/version.ts";
 import { targetOf } from "../../text/wording.ts";
-import { isoTime } from "../../time/clock.ts";
+import { formatTime } from "../../time/format-time.ts";
 import { changedSinceBackup, type RunSinceBackup } from "../conditions/planning.ts";
 import type { ClusterContext, PlanningContext } from "../context.ts";
 import { planHash } from "../plan-hash.ts";
@@ -63,7 +63,7 @@ function wouldUndo(context: ClusterContext, backup: RestoredPlan, of: PathPlan, 
   const { rollout, upgrade } = context;
   if (mark.hash === of.hash) {
     if (of.tick === undefined || (mark.tick ?? Date.parse(mark.at)) <= of.tick) return undefined;
-    return `a later round than this one of ${isoTime(of.tick)}`;
+    return `a later round than this one of ${formatTime(of.tick)}`;
   }
   const now = digestsOf(of.revision);
   if (tagForm(mark.version) === tagForm(of.version))
@@ -83,7 +83,7 @@ export function findRunSinceBackup(context: ClusterContext, of: PathPlan, node: 
   const mark = failure?.touched && failure.hash !== of.hash ? failure : doneMarkOf(node, plan);
   const madeAt = mark && backupMissing(restored, backup, mark);
   const had = mark && madeAt !== undefined && wouldUndo(context, backup, of, mark);
-  return had ? { node: node.name, plan, backupTime: isoTime(madeAt), had } : undefined;
+  return had ? { node: node.name, plan, backupTime: formatTime(madeAt), had } : undefined;
 }
 
 /** The rollout that a user has told to run anyway. A retry counts only after this reason has been shown. */

@@ -6,7 +6,7 @@ import type { ClusterRecord } from "../../model/records/cluster-record.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import { slotPool } from "../../model/records/rollout.ts";
 import type { Pause, UpgradeRecord } from "../../model/records/upgrade-record.ts";
-import { isoTime } from "../../time/clock.ts";
+import { formatTime } from "../../time/format-time.ts";
 import { recordEvent } from "../events.ts";
 import { keys, ranges } from "../keys.ts";
 import {
@@ -239,7 +239,7 @@ async function countOlderRollouts({ table, writer, index }: Recount): Promise<vo
 
 function pauseOf({ at, madeAt }: Recovery, earlier: Pause | undefined): Pause {
   const was = earlier ? `, when ${earlier.by} had paused it too` : "";
-  const reason = `the table was recovered to its state of ${isoTime(madeAt)}${was}; first repeat every abort, pause, apply and delete since then`;
+  const reason = `the table was recovered to its state of ${formatTime(madeAt)}${was}; first repeat every abort, pause, apply and delete since then`;
   return { by: BY, at, reason };
 }
 
@@ -268,7 +268,7 @@ async function pauseEverything(recount: Recount): Promise<void> {
   const pause = pauseOf(writer.progress, settings?.pause);
   await forEachUpgrade(recount, (name, upgrade) => pauseUpgrade(recount, name, upgrade, pause));
   writer.transaction.overwrite(SETTINGS, { ...settings, pause });
-  const message = `The table was recovered to its state of ${isoTime(writer.progress.madeAt)}. It was recounted, and everything was paused.`;
+  const message = `The table was recovered to its state of ${formatTime(writer.progress.madeAt)}. It was recounted, and everything was paused.`;
   recordEvent(writer.transaction, { type: "Restored", message, by: BY });
   await writer.finish();
 }

@@ -31,7 +31,7 @@ function shown(terminal, ...statuses) {
   return display;
 }
 
-const unstamped = ({ lines }) => lines.map((line) => line.replace(/^\d\d:\d\d:\d\d /, ""));
+const unstamped = ({ lines }) => lines.map((line) => line.replace(/^\w{3} [\d-]{10} \d\d:\d\d:\d\d UTC /, ""));
 
 test("it shows a progress bar and each node's phase", () => {
   const terminal = new FakeTerminal();
@@ -102,7 +102,9 @@ test("a narrow terminal wraps a lasting line, and loses none of it", () => {
   const terminal = new FakeTerminal(20);
   const message = "The budget shop/till allows no eviction now.";
   shown(terminal, statusOf(node("w1", "Draining", { reason: "DisruptionBudget", message }))).end();
-  expect(unstamped(terminal).join("")).toBe(`edge-1/w1 agents: Draining (DisruptionBudget). ${message}`);
+  expect(unstamped({ lines: [terminal.lines.join("")] }).join("")).toBe(
+    `edge-1/w1 agents: Draining (DisruptionBudget). ${message}`,
+  );
 });
 
 test.each([

@@ -345,7 +345,7 @@ it("an idle agent between polls is not waited for, and not Unreachable until it 
   pass(HOUR);
   expect(await state()).toMatchObject({
     reason: "Unreachable",
-    message: expect.stringContaining("last heard from at 2027-01-04T13:01:30"),
+    message: expect.stringContaining("last heard from at Mon 2027-01-04 13:01:30 UTC"),
   });
   await observeCluster(context, { cluster: "ship" });
   await visit();

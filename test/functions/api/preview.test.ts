@@ -47,7 +47,7 @@ describe("the preview of a fleet", () => {
     const [a, b] = clusters;
     expect([blockers, a.blockers, b.blockers, a.waits]).toEqual([[], [], [], []]);
     expect(a).toMatchObject({ stage: "canary", nodes: [{ steps: ["cordon", "upgrade", "verify", "uncordon"] }] });
-    expect(a.notes).toEqual(expect.arrayContaining([containing("until 2027-01-04T13:00"), containing("shop")]));
+    expect(a.notes).toEqual(expect.arrayContaining([containing("until Mon 2027-01-04 13:00 UTC"), containing("shop")]));
     expect(b.stage).toBe("rest");
     expect(b.waits).toMatchObject([
       { reason: "WaitingForStage", message: containing("canary") },

@@ -134,7 +134,7 @@ describe("a channel", () => {
 describe("minReleaseAge", () => {
   it("holds a version back for that long, and says until when", async () => {
     const { statusAfter, home, starts } = await following({ minReleaseAge: "100m" });
-    const message = expect.stringContaining("2027-01-04T13:40");
+    const message = expect.stringContaining("Mon 2027-01-04 13:40");
     expect(await home.status("up")).toMatchObject({ phase: "Pending", reason: "ReleaseTooNew", message });
     await statusAfter(2 * HOUR);
     expect(starts("edge")).toEqual(["2027-01-04T13:40"]);

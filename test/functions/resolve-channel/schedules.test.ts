@@ -15,7 +15,7 @@ describe("a schedule", () => {
   it("holds a target until its scheduled time, in its own zone, and says when that is", async () => {
     const { home, statusAfter, starts } = await useFleet();
     const { notes } = await home.apply([os(), up({ schedule: { cron: "30 22 * * mon", timeZone: "Asia/Tokyo" } })]);
-    expect(notes).toContainEqual(containing("2027-01-04T13:30"));
+    expect(notes).toContainEqual(containing("Mon 2027-01-04 13:30 UTC"));
     expect(await statusAfter(MINUTE)).toMatchObject({
       reason: "NotScheduled",
       nextCheckAt: "2027-01-04T13:30:00.000Z",

@@ -100,7 +100,7 @@ describe("a freeze", () => {
     const t = await useStores();
     const override = { freezes: ["holidays"], until: "2027-01-05T10:00:00Z", reason: "a fix" };
     expect((await effects(t, [up({ override })]))["Upgrade up"]).toEqual([
-      LIFTED.replace(" on ", " for Upgrade up until 2027-01-05T10:00:00Z on "),
+      LIFTED.replace(" on ", " for Upgrade up until Tue 2027-01-05 10:00 UTC on "),
     ]);
     expect((await effects(t, [cluster("b", { timeZone: "Asia/Tokyo" })]))["Cluster b"]).toEqual([
       expect.stringMatching(/^Shortens the freeze "holidays".* with the time zone on this cluster.$/),
@@ -112,7 +112,7 @@ describe("a freeze", () => {
     const override = { freezes: ["inventory"], until: "2027-04-09T00:00:00Z", reason: "a fix" };
     const t = await useStores(retail(), plan("k3s"), up({ override }));
     const renamed = (freeze) => ({ ...freeze, name: "inventory" });
-    const until = "for Upgrade up until 2027-04-09T00:00:00Z on";
+    const until = "for Upgrade up until Fri 2027-04-09 00:00 UTC on";
     expect(await effects(t, [retail({ freezes: [renamed(HOLIDAYS), EASTER] })])).toEqual({
       "Calendar retail": [LIFTED.replace("holidays", "inventory").replace(" on ", ` ${until} `)],
     });
@@ -367,7 +367,7 @@ describe("a rollout", () => {
     ]);
     expect(found["Upgrade up"]).toEqual([
       expect.stringContaining("Rollout up-1 starts no further node"),
-      expect.stringContaining("starts at its next scheduled time, 2027-01-09T02:00:00"),
+      expect.stringContaining("starts at its next scheduled time, Sat 2027-01-09 02:00 UTC"),
     ]);
   });
 
@@ -378,7 +378,9 @@ describe("a rollout", () => {
     const reads = t.channelReads.length;
     expect((await effects(t, [recipeUpgrade({ channel: CHANNEL }, {}, "other")]))["Upgrade other"]).toEqual([
       `Starts the new rollout other-1 (k3s ${NEWER}).`,
-      expect.stringMatching(/^This goes by what the channel https:\S+stable answered at 2027-01-04T12:\S+: v1.34.2/),
+      expect.stringMatching(
+        /^This goes by what the channel https:\S+stable answered at Mon 2027-01-04 12:\S+ UTC: v1.34.2/,
+      ),
       `Adds ${ALL} to stage all of Upgrade other.`,
     ]);
     expect((await effects(t, [plan("k3s", { channel: `${CHANNEL}-2` })]))["Plan k3s"]).toEqual([

@@ -71,7 +71,9 @@ describe("who may call what", () => {
     }
     await served.remote(["hold", "ship", "--until", "2099-02-01"], operator);
     await served.remote(["label", "ship", "ring=canary", "old-"]);
-    expect((await served.remote(["get", "clusters"])).stdout).toMatch(/ 2099-02-01T15:00:00Z +ring=canary$/m);
+    expect((await served.remote(["get", "clusters"])).stdout).toMatch(
+      / Mon 2099-02-02 00:00 Asia\/Tokyo +ring=canary$/m,
+    );
   });
 
   it("a token is shown once, kept as a hash, named in the audit trail, and revoked at once", async () => {

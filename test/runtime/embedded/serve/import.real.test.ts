@@ -1,4 +1,5 @@
 import { describe, expect, it } from "vitest";
+import { formatTime } from "../../../../shared/time/format-time.ts";
 import { OLD } from "../../../support/documents.ts";
 import { filesIn } from "../../../support/files.ts";
 import { pathOf, useCli, useControlPlane, writeKubeconfig } from "../../../support/fixtures.ts";
@@ -95,7 +96,7 @@ describe("import", () => {
     const expiring = await importWith({ token: undefined, clientCertificate: cert, clientKey: key }, "--label", "a=b");
     expect(expiring).toMatchObject({
       code: 0,
-      stderr: expect.stringContaining(`expires at ${notAfter.toISOString()}`),
+      stderr: expect.stringContaining(`expires at ${formatTime(notAfter.getTime())}`),
     });
     expect(await importWith({ token: "wrong" })).toMatchObject(
       failure(/does not accept the credentials.*fetch a new kubeconfig.\n$/),

@@ -28,7 +28,7 @@ it("a rollout that was aborted after the table's moment does not resume, and sta
   expect(t.all().map(upgradedNodes)).toEqual([["w1"], []]);
   expect(await next.status("up")).toMatchObject({
     phase: "Paused",
-    message: expect.stringMatching(/recovered to its state of 2027-01-04T12:0.*repeat every abort.*resume --all/),
+    message: expect.stringMatching(/recovered to its state of Mon 2027-01-04 12:0.*repeat every abort.*resume --all/),
   });
   expect((await allOf(next.api.listEvents)).filter(({ type }) => type === "Restored")).toHaveLength(1);
 });
