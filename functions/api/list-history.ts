@@ -1,10 +1,8 @@
 import { stageOf } from "../../shared/engine/rollout/assignment.ts";
-import { clusterCondition } from "../../shared/engine/rollout/stage-gate.ts";
 import { UserError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { EventItem, NodeItem, RolloutItem } from "../../shared/model/api/items.ts";
-import type { Input, Output } from "../../shared/model/api/operations.ts";
-import type { ClusterGroup } from "../../shared/model/api/views.ts";
+import type { Output } from "../../shared/model/api/operations.ts";
 import { isShortName } from "../../shared/model/names.ts";
 import { type ClusterRecord, labelsOf } from "../../shared/model/records/cluster-record.ts";
 import type { Event } from "../../shared/model/records/event.ts";
@@ -13,23 +11,14 @@ import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts
 import { loadClusterContext } from "../../shared/state/cluster-context.ts";
 import { readStateCounts } from "../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import {
-  CLUSTER,
-  CLUSTER_ROLLOUT,
-  EVENT,
-  ROLLOUT,
-  STATE_INDEX,
-  TASK,
-  UPGRADE,
-} from "../../shared/state/record-types.ts";
-import { newestRollout } from "../../shared/state/rollouts.ts";
+import { CLUSTER, CLUSTER_ROLLOUT, EVENT, ROLLOUT, TASK, UPGRADE } from "../../shared/state/record-types.ts";
 import type { State } from "../../shared/state/transaction.ts";
 import { quoted } from "../../shared/text/wording.ts";
 import { isoTime } from "../../shared/time/clock.ts";
 import { DEFAULT_PAGE, type ListInput, labelFilter } from "./list-resources.ts";
-import { clusterNamed, notFound, pageOfKnownClusters, upgradeNamed } from "./lookup.ts";
+import { clusterNamed, notFound, pageOfKnownClusters } from "./lookup.ts";
 import { statusOf } from "./status.ts";
-import { explained, isCurrent, nodeStatus, phaseCounts, phaseIn, rollbackIn, stageNameOf, targetsIn } from "./views.ts";
+import { explained, isCurrent, nodeStatus, phaseCounts, rollbackIn, targetsIn } from "./views.ts";
 
 // These lists span partitions, so a page token names the Upgrade or cluster, and the position within it.
 
@@ -144,40 +133,4 @@ export async function listEvents({ table }: State, input: ListInput): Promise<Ou
     (name === undefined || name === event.upgrade || name === event.rollout) &&
     (cluster === undefined || cluster === event.cluster);
   return { items: records.filter(wanted).map((event): EventItem => ({ ...event, at: isoTime(event.at) })), next };
-}
-
-const GROUPED_PER_PAGE = 2000;
-
-/** Reads only the state index, and one cluster's message for each group that has a reason. */
-export async function listClusterGroups(
-  state: State,
-  { upgrade: name, after }: Input<"listClusterGroups">,
-): Promise<Output<"listClusterGroups">> {
-  const { table } = state;
-  const upgrade = await upgradeNamed(table, name, "or-deleted");
-  const rollout = await newestRollout(state, upgrade);
-  if (!rollout) return { items: [] };
-  const range = ranges.stateIndex(name, rollout.number);
-  const { records, next } = await table.page(STATE_INDEX, { ...range, after, limit: GROUPED_PER_PAGE });
-  const groups = new Map<string, ClusterGroup>();
-  for (const entry of records) {
-    const { standing, reason, cluster } = entry;
-    const [stage, phase] = [stageNameOf(entry), phaseIn(rollout, standing)];
-    const key = `${stage} ${phase} ${reason}`;
-    const group = groups.get(key) ?? { stage, phase, reason, clusters: [] };
-    groups.set(key, group);
-    group.clusters.push(cluster);
-  }
-
-  async function withMessage(group: ClusterGroup): Promise<ClusterGroup> {
-    const [first] = group.clusters;
-    const clusterRollout =
-      group.reason && first !== undefined
-        ? await table.get(CLUSTER_ROLLOUT, keys.clusterRollout(name, first))
-        : undefined;
-    const why = clusterRollout && rollout && clusterCondition(upgrade, rollout, clusterRollout);
-    return why && why.reason === group.reason ? { ...group, message: why.message } : group;
-  }
-
-  return { rollout: rolloutName(rollout), items: await Promise.all([...groups.values()].map(withMessage)), next };
 }
