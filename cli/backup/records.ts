@@ -32,6 +32,7 @@ const BY_PARTITION = new Map<string, KindName>([
   ["tokens", "token"],
   ["sessions", "endedSession"],
   ["clusters", "cluster"],
+  ["nodes", "nodes"],
   ["identities", "identity"],
   ["events", "event"],
 ]);

@@ -3,6 +3,7 @@ import { formatSelector } from "../../shared/engine/selectors.ts";
 import { UserError } from "../../shared/errors.ts";
 import type { DeadLetterItem } from "../../shared/model/api/items.ts";
 import type { Api, Input } from "../../shared/model/api/operations.ts";
+import type { NodeItem } from "../../shared/model/api/replies.ts";
 import { formatFreezeDates } from "../../shared/model/calendar.ts";
 import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
 import { formatOsResult } from "../../shared/model/os-result.ts";
@@ -68,6 +69,13 @@ function formatBuiltIn(kubernetes: unknown): string {
   return `built in (${typeof target === "string" ? target : formatLabels(target)})`;
 }
 
+/** As kubectl words it. */
+function formatNodeStatus({ ready, unschedulable }: NodeItem): string | undefined {
+  return ready === undefined
+    ? undefined
+    : `${ready ? "Ready" : "NotReady"}${unschedulable ? ",SchedulingDisabled" : ""}`;
+}
+
 const KINDS: Record<Exclude<(typeof LISTABLE_KINDS)[number], "dead-letters">, Lister> = {
   clusters: lister((api) => api.listClusters, {
     NAME: ({ metadata }) => metadata.name,
@@ -126,6 +134,10 @@ const KINDS: Record<Exclude<(typeof LISTABLE_KINDS)[number], "dead-letters">, Li
   nodes: lister((api) => api.listNodes, {
     CLUSTER: ({ cluster }) => cluster,
     NODE: ({ name }) => name,
+    STATUS: formatNodeStatus,
+    VERSION: ({ version }) => version,
+    "OS IMAGE": ({ osImage }) => osImage,
+    KERNEL: ({ kernel }) => kernel,
     ROLLOUT: ({ rollout }) => rollout,
     PLAN: ({ plan }) => plan,
     PHASE: ({ phase }) => phase,
@@ -154,7 +166,7 @@ async function suggestNode(api: Api, { name, selector, cluster }: Query): Promis
   if (name === undefined || cluster === undefined) return;
   const nodes = await listAll((after) => api.listNodes({ selector, cluster, after, limit: 500 }));
   const likely = nearest(name, new Set(nodes.map((node) => node.name)));
-  if (likely) throw new UserError(`No Plan selects a node named ${quoted(name)}. Did you mean ${likely}?`, "not-found");
+  if (likely) throw new UserError(`There is no node named ${quoted(name)}. Did you mean ${likely}?`, "not-found");
 }
 
 export async function get(given: string, name: string | undefined, options: GetOptions): Promise<void> {

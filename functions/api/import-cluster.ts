@@ -12,12 +12,14 @@ import { publicServer } from "../../shared/model/credential.ts";
 import { expiryOf } from "../../shared/model/credential-expiry.ts";
 import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
 import { DEFAULT_NAMESPACE } from "../../shared/model/metadata.ts";
+import type { NodeView } from "../../shared/model/observations.ts";
 import type { Condition } from "../../shared/model/reasons.ts";
 import { type ClusterRecord, holdAt, type Inventory, isImported } from "../../shared/model/records/cluster-record.ts";
 import { findAgentCluster } from "../../shared/state/agent-identities.ts";
 import { inFleet } from "../../shared/state/clusters.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
+import { putInventoryNodes, readInventoryParts } from "../../shared/state/node-inventory.ts";
 import { CLUSTER, CREDENTIAL, IDENTITY } from "../../shared/state/record-types.ts";
 import { clusterRolloutsOf } from "../../shared/state/remove-cluster.ts";
 import { assignInAllRollouts } from "../../shared/state/rollouts.ts";
@@ -35,6 +37,7 @@ const HURRY_TIMEOUT_MS = 3 * SECOND;
 interface Probe {
   uid?: string;
   inventory?: Inventory;
+  nodes?: NodeView[];
   problem?: Condition;
   warnings?: string[];
 }
@@ -64,7 +67,7 @@ async function probe(
       client.read({ kind: "identity" }),
       client.read({ kind: "nodes", which: "all" }),
     ]);
-    return { uid, inventory: await inventoryOf(client, version, nodes, clock.now()), warnings };
+    return { uid, nodes, inventory: await inventoryOf(client, version, nodes, clock.now()), warnings };
   } catch (error) {
     if (!(error instanceof ClusterError)) throw error;
     const slow = `${publicServer(credential)} did not answer within ${formatDuration(HURRY_TIMEOUT_MS)}.`;
@@ -91,7 +94,7 @@ async function storeInFleet(
   context: ApiContext,
   transaction: Transaction,
   input: ImportInput,
-  { uid, inventory }: Probe,
+  { uid, inventory, nodes }: Probe,
 ): Promise<Output<"importCluster">> {
   const { table, vault, clock, by } = context;
   const { name, credential, timeZone } = input;
@@ -134,6 +137,7 @@ async function storeInFleet(
   cluster.due = result === "unchanged" && !live?.problem ? nextRefreshAt(cluster, now, context.refreshMs) : now;
 
   transaction.put(CLUSTER, cluster, before);
+  if (nodes) putInventoryNodes(transaction, cluster, nodes, await readInventoryParts(table, cluster));
   if (!keeps) transaction.overwrite(CREDENTIAL, await sealCredential(vault, name, credential));
   if (displaced) transaction.send({ type: "observe-cluster", cluster: displaced.name });
   if (before?.agent) transaction.discard(keys.presence(name));
@@ -225,6 +229,7 @@ async function storeForRun(
   };
 
   transaction.put(CLUSTER, cluster, before);
+  if (seen.nodes) putInventoryNodes(transaction, cluster, seen.nodes, await readInventoryParts(table, cluster));
   // Written each time, since a retired cluster may lose it at any moment before this.
   transaction.overwrite(CREDENTIAL, { ...(await sealCredential(vault, name, credential)), fromRun: true });
   if (uid !== undefined) transaction.overwrite(IDENTITY, { uid, cluster: name, fromRun: true });

@@ -56,6 +56,13 @@ export async function pageOfKnownClusters(
   return { records, next: more ? records.at(-1)?.name : undefined };
 }
 
+/** For a list that spans partitions: the Upgrade or cluster, and the position within it. */
+export function parsePageToken(token: string | undefined): { owner: string; after?: string } {
+  const [owner = "", ...rest] = (token ?? "").split("/");
+  if (token && !isShortName(owner)) throw new UserError(`${quoted(token)} is not the next of any page of this list.`);
+  return { owner, after: rest.length > 0 ? rest.join("/") : undefined };
+}
+
 export async function planNamed(table: Table, name: string): Promise<PlanRecord> {
   const plan = isShortName(name) ? await table.get(PLAN, keys.plan(name)) : undefined;
   if (plan) return plan;

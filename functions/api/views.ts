@@ -6,6 +6,7 @@ import { displayChannel } from "../../shared/engine/conditions/target.ts";
 import type { ClusterContext } from "../../shared/engine/context.ts";
 import type { Counts } from "../../shared/engine/rollout/assess-stage.ts";
 import { clusterCondition } from "../../shared/engine/rollout/stage-gate.ts";
+import type { NodeFacts } from "../../shared/model/api/replies.ts";
 import type {
   ClusterStatus,
   Explained,
@@ -22,6 +23,7 @@ import {
   type ClusterState,
   isStageName,
 } from "../../shared/model/records/cluster-rollout.ts";
+import type { InventoryNode } from "../../shared/model/records/node-inventory.ts";
 import type { NodeTask } from "../../shared/model/records/node-task.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import { isoTime } from "../../shared/time/clock.ts";
@@ -98,6 +100,11 @@ function whyOfTask({ upgrade, rollout, clusterRollout }: ClusterRecords, task: N
 
 function isPendingOrActive({ run, phase }: NodeTask): boolean {
   return run !== undefined || phase === "Pending";
+}
+
+export function nodeFacts(node: InventoryNode): NodeFacts {
+  const { name, server, ready, unschedulable, version, os: osImage, kernel, architecture, runtime } = node;
+  return { name, server, ready, unschedulable, version, osImage, kernel, architecture, runtime };
 }
 
 export function nodeStatus(records: ClusterRecords, task: NodeTask): NodeStatus {

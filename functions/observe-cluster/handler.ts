@@ -18,6 +18,7 @@ import type { ClusterRolloutKey } from "../../shared/state/cluster-context.ts";
 import { putClusterRollout } from "../../shared/state/cluster-rollouts.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
+import { putInventoryNodes, readInventoryParts } from "../../shared/state/node-inventory.ts";
 import { CLUSTER, CLUSTER_ROLLOUT, ROLLOUT, UPGRADE } from "../../shared/state/record-types.ts";
 import { type RefreshedCluster, refreshInventory, withProblem } from "../../shared/state/refresh-inventory.ts";
 import { clusterRolloutsOf, dropRetiredCredential, removeDeletedCluster } from "../../shared/state/remove-cluster.ts";
@@ -34,8 +35,13 @@ async function readCluster(
   transaction: Transaction,
   cluster: ClusterRecord,
 ): Promise<RefreshedCluster> {
+  const stored = await readInventoryParts(context.table, cluster);
   try {
-    return await context.clients.use(context, cluster, (client) => refreshInventory(transaction, cluster, client));
+    const seen = await context.clients.use(context, cluster, (client) =>
+      refreshInventory(transaction, cluster, client),
+    );
+    if (seen.nodes) putInventoryNodes(transaction, cluster, seen.nodes, stored);
+    return seen;
   } catch (error) {
     if (!(error instanceof ClusterError)) throw error;
     return { cluster: withProblem(cluster, { reason: error.reason, message: error.message }, context.clock.now()) };

@@ -12,6 +12,7 @@ import {
 import { ClusterError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import { withMemoisedReader } from "../../shared/kube/memoised-reader.ts";
+import type { NodeView } from "../../shared/model/observations.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import type { ClusterRollout } from "../../shared/model/records/cluster-rollout.ts";
 import { isActive, type NodeTask } from "../../shared/model/records/node-task.ts";
@@ -21,8 +22,14 @@ import {
   loadClusterContext,
   recordDecision,
 } from "../../shared/state/cluster-context.ts";
+import { putInventoryNodes, readInventoryParts } from "../../shared/state/node-inventory.ts";
 import { CLUSTER } from "../../shared/state/record-types.ts";
-import { checkSecondName, refreshInventory, withProblem } from "../../shared/state/refresh-inventory.ts";
+import {
+  checkSecondName,
+  fleetRecordOfRun,
+  refreshInventory,
+  withProblem,
+} from "../../shared/state/refresh-inventory.ts";
 import { withRevisions } from "../../shared/state/revisions.ts";
 import { openRevisions } from "../../shared/state/sealed.ts";
 import { readAllTasks } from "../../shared/state/tasks.ts";
@@ -109,18 +116,23 @@ async function recordInventory(
   reader: ClusterReader,
 ): Promise<void> {
   const transaction = new Transaction(context);
-  const { cluster: refreshed } = await refreshInventory(transaction, cluster, reader);
-  await saveIfChanged(transaction, cluster, refreshed);
-  // Otherwise the fleet's record would list the versions from before a run until its own next refresh.
-  const inFleet = protections?.cluster;
-  if (!refreshed.fromRun || refreshed.problem || inFleet?.uid === undefined || inFleet.uid !== refreshed.uid) return;
-  await saveIfChanged(new Transaction(context), inFleet, { ...inFleet, inventory: refreshed.inventory });
+  const { cluster: refreshed, nodes } = await refreshInventory(transaction, cluster, reader);
+  await saveIfChanged(transaction, cluster, refreshed, nodes);
+  const inFleet = nodes && fleetRecordOfRun(refreshed, protections);
+  if (inFleet)
+    await saveIfChanged(new Transaction(context), inFleet, { ...inFleet, inventory: refreshed.inventory }, nodes);
 }
 
 /** A conflict is not retried, since the next refresh makes up for it. */
-async function saveIfChanged(transaction: Transaction, before: ClusterRecord, after: ClusterRecord): Promise<void> {
+async function saveIfChanged(
+  transaction: Transaction,
+  before: ClusterRecord,
+  after: ClusterRecord,
+  nodes?: NodeView[],
+): Promise<void> {
   const undated = ({ inventory, ...rest }: ClusterRecord): unknown => [rest, { ...inventory, at: 0 }];
-  if (sameData(undated(after), undated(before))) return;
-  transaction.put(CLUSTER, after, before);
+  if (nodes) putInventoryNodes(transaction, after, nodes, await readInventoryParts(transaction.state.table, after));
+  if (!sameData(undated(after), undated(before))) transaction.put(CLUSTER, after, before);
+  else if (transaction.size > 0) transaction.requireUnchanged(CLUSTER, before);
   await transaction.commit();
 }

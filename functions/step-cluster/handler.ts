@@ -24,6 +24,7 @@ import { openRevisions } from "../../shared/state/sealed.ts";
 import { type CurrentTasks, readCurrentTasks } from "../../shared/state/tasks.ts";
 import { enqueue, outgoing, type State } from "../../shared/state/transaction.ts";
 import { SECOND } from "../../shared/time/clock.ts";
+import { type EndedNodes, readEndedNodes, recordEndedNodes } from "./ended-nodes.ts";
 import { type ActionResults, execute } from "./execute.ts";
 
 const MAX_ROUNDS = 20;
@@ -125,7 +126,7 @@ async function runRound(
     clusterRollout: answered.clusterRollout,
     active: stored.active.map((task) => applyResultsToTask(task, last.results, stored.now)),
   };
-  const decided = await decide(context, client, records, last.error);
+  const { decided, ended } = await decide(context, client, records, last.error);
   const decision = trackMaintenance({ ...records, now: context.clock.now() }, decided);
   const { clusterRollout, plan, pollAt } = decision;
   const changes = changesFromStored(stored, records, decision.changes);
@@ -147,8 +148,11 @@ async function runRound(
   const progress = changes.some(({ before, after }) => !before || !after || bucketOf(before) !== bucketOf(after));
   const newLease = lease !== undefined && lease.token !== stored.clusterRollout.lease?.token;
   // `plan-cluster` sends a message when it is done.
-  if (acting || newLease || (progress && !plan))
-    return { actionResults: await execute(context, client, decision, stored), progress, written };
+  const goesOn = acting || newLease || (progress && !plan);
+  const actionResults = goesOn ? await execute(context, client, decision, stored) : undefined;
+  // After the actions, which are dropped if the cluster's record has changed since they were decided on.
+  if (ended) await recordEndedNodes(context, client, stored, ended);
+  if (actionResults) return { actionResults, progress, written };
   const polls = pollAt !== undefined && pollAt < due && writtenAt !== undefined;
   return { written, poll: polls ? { at: pollAt, writtenAt } : undefined };
 }
@@ -158,12 +162,16 @@ async function decide(
   client: BorrowedClient,
   records: ReconcileRecords,
   actionError: ClusterError | undefined,
-): Promise<Decision> {
-  const unreachable = ({ reason, message }: ClusterError): Decision =>
-    reconcileUnreachable({ ...records, now: context.clock.now() }, { reason, message });
+): Promise<{ decided: Decision; ended?: EndedNodes }> {
+  const unreachable = ({ reason, message }: ClusterError): { decided: Decision } => ({
+    decided: reconcileUnreachable({ ...records, now: context.clock.now() }, { reason, message }),
+  });
   if (actionError) return unreachable(actionError);
   try {
-    return await withMemoisedReader(context, records, client, (reader) => reconcileCluster({ ...records, reader }));
+    return await withMemoisedReader(context, records, client, async (reader) => {
+      const decided = await reconcileCluster({ ...records, reader });
+      return { decided, ended: await readEndedNodes(reader, decided) };
+    });
   } catch (error) {
     if (error instanceof ClusterError) return unreachable(error);
     throw error;

@@ -37,13 +37,16 @@ const AUDIT = ["events", "runaways"];
 /** Storing a revision takes it off the sweep's list of unused ones. */
 const REVISIONS = ["revisions", "pruning"];
 
+/** A cluster's record, which has the summary of its nodes, and the list of them. */
+const INVENTORY = ["clusters*", "nodes*"];
+
 /** The agents' presence records, and the calls that wait for them. */
 const AGENTS = ["agents", "agent#*"];
 
 /** What an apply stores, and the journal of a large one. */
 const APPLIED = ["applies", "calendars", "plans*", "secrets*", "clusters*", "upgrades", "upgrade#*"];
 
-const VIEWED = [...ROLLOUTS, "plans*", "revisions", "events", "agents"];
+const VIEWED = [...ROLLOUTS, "nodes*", "plans*", "revisions", "events", "agents"];
 /** `abort` and `approve` first resolve the channel of an Upgrade that has just been applied. */
 const STEERED = ["upgrades", "settings", "channels", ...REVISIONS, "events", "orders", ...CLUSTER_ROLLOUTS];
 /** What those commands read. */
@@ -62,22 +65,22 @@ export const ACCESS: Record<FunctionName, Access> = {
     decrypts: [],
   },
   "plan-cluster": {
-    reads: [...CLUSTER_CONTEXT, ...REVISIONS, "urls", ...AGENTS],
-    writes: [...CLUSTER_ROLLOUTS, "clusters*", "identities", ...REVISIONS, "agent#*", ...AUDIT],
+    reads: [...CLUSTER_CONTEXT, "nodes*", ...REVISIONS, "urls", ...AGENTS],
+    writes: [...CLUSTER_ROLLOUTS, ...INVENTORY, "identities", ...REVISIONS, "agent#*", ...AUDIT],
     decrypts: ["credential", "source-url"],
     encrypts: ["call"],
     callsOut: true,
   },
   "step-cluster": {
-    reads: [...CLUSTER_CONTEXT, "revisions", "secrets*", "urls", ...AGENTS],
-    writes: [...CLUSTER_ROLLOUTS, "agent#*", ...AUDIT],
+    reads: [...CLUSTER_CONTEXT, "nodes*", "revisions", "secrets*", "urls", ...AGENTS],
+    writes: [...CLUSTER_ROLLOUTS, ...INVENTORY, "agent#*", ...AUDIT],
     decrypts: ["credential", "secret", "source-url", "check-url"],
     encrypts: ["call"],
     callsOut: true,
   },
   "observe-cluster": {
-    reads: [...CLUSTER_CONTEXT, ...AGENTS],
-    writes: [...CLUSTER_ROLLOUTS, "clusters*", "identities", ...AGENTS, ...AUDIT],
+    reads: [...CLUSTER_CONTEXT, "nodes*", ...AGENTS],
+    writes: [...CLUSTER_ROLLOUTS, ...INVENTORY, "identities", ...AGENTS, ...AUDIT],
     decrypts: ["credential"],
     callsOut: true,
   },
@@ -153,7 +156,7 @@ export const ACCESS: Record<FunctionName, Access> = {
       "plans*",
       "secrets*",
       "urls",
-      "clusters*",
+      ...INVENTORY,
       "identities",
       "tokens",
       "applies",

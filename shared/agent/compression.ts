@@ -2,7 +2,7 @@ import { gunzipSync, gzipSync } from "node:zlib";
 import { parseJson } from "../http/body.ts";
 import { exceedsJsonLimits } from "../model/limits.ts";
 
-// An agent's answers are compressed, on the wire and in the table.
+// An agent's answers are compressed, on the wire and in the table. So is the node inventory.
 
 /** Bounds the memory that parsing takes. 40,000 pods fit. */
 const JSON_LIMITS = { values: 1_000_000, levels: 200 };

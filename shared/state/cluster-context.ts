@@ -119,6 +119,9 @@ export async function recordDecision(
       if (before.standing !== after.standing || !sameData(before.slot, after.slot)) {
         transaction.send({ type: "advance-rollout", upgrade: after.upgrade });
       }
+      // No last plan will record what state the failure has left the cluster in.
+      if (after.standing === "failed" && after.begun && !["failed", "rechecking"].includes(before.standing))
+        transaction.send({ type: "observe-cluster", cluster: after.cluster, fromRun: after.fromRun, routine: true });
     },
   });
   if (!saved) return undefined;

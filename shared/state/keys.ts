@@ -52,6 +52,10 @@ export const keys = {
   token: (name: string): Key => ({ partition: "tokens", sort: name }),
   endedSession: (id: string): Key => ({ partition: "sessions", sort: id }),
   cluster: (name: string, fromRun?: boolean): Key => ({ partition: fromRun ? RUN_CLUSTERS : "clusters", sort: name }),
+  nodeInventory: (cluster: string, part: number, fromRun?: boolean): Key => {
+    const { partition, prefix } = ranges.nodeInventory(fromRun, cluster);
+    return { partition, sort: `${prefix}${padded(part, 2)}` };
+  },
   identity: (uid: string, fromRun?: boolean): Key => ({ partition: "identities", sort: fromRun ? `run#${uid}` : uid }),
   credential: (cluster: string, fromRun?: boolean): Key => ({
     partition: `cluster#${cluster}`,
@@ -101,6 +105,11 @@ export const ranges = {
   upgrades: whole("upgrades"),
   clusters: whole("clusters"),
   runClusters: whole(RUN_CLUSTERS),
+  /** "#" sorts before every character of a name, so these are in the order of the clusters. */
+  nodeInventory: (fromRun?: boolean, cluster?: string): Range => ({
+    partition: fromRun ? "nodes#run" : "nodes",
+    prefix: cluster === undefined ? "" : `${cluster}#`,
+  }),
   runPlans: (run: string): Range => whole(ownedBy("plans", run)),
   events: whole("events"),
   tokens: whole("tokens"),

@@ -13,6 +13,7 @@ import {
 import { clusterRolloutSchema, clusterStateSchema } from "../model/records/cluster-rollout.ts";
 import { deliverySchema, eventSchema } from "../model/records/event.ts";
 import { journalPartSchema, journalSchema } from "../model/records/journal.ts";
+import { nodeInventorySchema } from "../model/records/node-inventory.ts";
 import { bucketOf, nodeTaskSchema } from "../model/records/node-task.ts";
 import {
   planRecordSchema,
@@ -43,6 +44,7 @@ export const REVISION = recordType(revisionSchema, (r) => keys.revision(r.digest
 export const SECRET = recordType(secretRecordSchema, (r) => keys.secret(r.namespace, r.name, r.run));
 export const CREDENTIAL = recordType(credentialRecordSchema, (r) => keys.credential(r.cluster, r.fromRun));
 export const IDENTITY = recordType(identitySchema, (r) => keys.identity(r.uid, r.fromRun));
+export const NODE_INVENTORY = recordType(nodeInventorySchema, (r) => keys.nodeInventory(r.cluster, r.part, r.fromRun));
 export const CLUSTER_LOCK = recordType(clusterLockSchema, (r) => keys.clusterLock(r.cluster));
 export const TOKEN = recordType(tokenSchema, (r) => keys.token(r.name));
 export const SEALED_URL = recordType(urlRecordSchema, (r) => keys.url(r.id));

@@ -1,5 +1,6 @@
 import type { ClusterReader } from "../engine/cluster-reader.ts";
 import { duplicateCluster, serverIsOtherCluster } from "../engine/conditions/rollout.ts";
+import type { Protections } from "../engine/context.ts";
 import { inventoryOf } from "../engine/inventory.ts";
 import type { NodeView } from "../model/observations.ts";
 import type { Condition } from "../model/reasons.ts";
@@ -19,6 +20,11 @@ export interface RefreshedCluster {
 
 export function withProblem(cluster: ClusterRecord, why: Condition, now: number): ClusterRecord {
   return { ...cluster, problem: { ...why, since: cluster.problem?.since ?? now } };
+}
+
+/** What a run sees goes into this record too. Otherwise it would list the versions from before until its own refresh. */
+export function fleetRecordOfRun(own: ClusterRecord, protections: Protections | undefined): ClusterRecord | undefined {
+  return own.fromRun && own.uid !== undefined && protections?.cluster.uid === own.uid ? protections.cluster : undefined;
 }
 
 /** A cluster that was unreachable when `run` named it may already be known, with its own labels and freezes. */

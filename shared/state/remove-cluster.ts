@@ -8,7 +8,8 @@ import { releaseUid } from "./agent-identities.ts";
 import { removeCalls } from "./calls.ts";
 import { putClusterRollout } from "./cluster-rollouts.ts";
 import { keys, ranges } from "./keys.ts";
-import { CLUSTER, CLUSTER_ROLLOUT, IDENTITY, TASK } from "./record-types.ts";
+import { readInventoryParts } from "./node-inventory.ts";
+import { CLUSTER, CLUSTER_ROLLOUT, IDENTITY, NODE_INVENTORY, TASK } from "./record-types.ts";
 import { putRecord, type State, Transaction } from "./transaction.ts";
 
 const TASKS_PER_TRANSACTION = 90;
@@ -101,6 +102,7 @@ export async function removeDeletedCluster(state: State, cluster: ClusterRecord)
   await releaseUid(transaction, cluster);
   if (cluster.agent) await removeCalls(state, cluster.name);
   transaction.discard(cluster.agent ? keys.presence(name) : keys.credential(name, fromRun));
+  for (const part of await readInventoryParts(table, cluster)) transaction.discard(NODE_INVENTORY.key(part));
   const tombstone = tombstoneOf(cluster);
   if (leftBehind.length > 0 && clock.now() < (tombstone.due ?? 0)) transaction.put(CLUSTER, tombstone, cluster);
   else transaction.remove(CLUSTER, cluster);

@@ -5,7 +5,7 @@ import { rolloutPhaseSchema } from "../phases.ts";
 import { eventSchema } from "../records/event.ts";
 import { roleSchema } from "../records/token.ts";
 import { clusterStateSchema, upgradeStateSchema } from "./replies.ts";
-import { countsSchema, explainedShape, nodeStatusSchema, statusSchema, targetSchema, timeSchema } from "./views.ts";
+import { countsSchema, explainedShape, statusSchema, targetSchema, timeSchema } from "./views.ts";
 
 // What `get` lists. A resource has the shape that it has in a file, and `status` is ignored when it is applied again.
 
@@ -65,13 +65,6 @@ export const rolloutItemSchema = z.object({
   counts: countsSchema,
 });
 export type RolloutItem = z.infer<typeof rolloutItemSchema>;
-
-export const nodeItemSchema = nodeStatusSchema.extend({
-  cluster: z.string(),
-  upgrade: z.string(),
-  rollout: z.string(),
-});
-export type NodeItem = z.infer<typeof nodeItemSchema>;
 
 export const eventItemSchema = eventSchema.extend({ at: timeSchema });
 export type EventItem = z.infer<typeof eventItemSchema>;

@@ -14,14 +14,20 @@ import {
   clusterItemSchema,
   deadLetterItemSchema,
   eventItemSchema,
-  nodeItemSchema,
   planItemSchema,
   rolloutItemSchema,
   secretItemSchema,
   tokenItemSchema,
   upgradeItemSchema,
 } from "./items.ts";
-import { callerSchema, type PageSchema, pageOf, receiptSchema as receipt, sessionSchema } from "./replies.ts";
+import {
+  callerSchema,
+  nodeItemSchema,
+  type PageSchema,
+  pageOf,
+  receiptSchema as receipt,
+  sessionSchema,
+} from "./replies.ts";
 import { problemSchema, type Route } from "./routes.ts";
 import { clusterGroupsSchema, explanationSchema, previewSchema, statusSchema } from "./views.ts";
 
@@ -164,7 +170,7 @@ const TABLE = {
   listPlans: list("/v1/plans", "A page of Plans", planItemSchema),
   listUpgrades: list("/v1/upgrades", "A page of Upgrades", upgradeItemSchema),
   listRollouts: list("/v1/rollouts", "A page of rollouts", rolloutItemSchema),
-  listNodes: list("/v1/nodes", "A page of the nodes that Plans select", nodeItemSchema),
+  listNodes: list("/v1/nodes", "A page of nodes, with their part in any rollout", nodeItemSchema),
   listEvents: list("/v1/events", "A page of the audit trail, oldest first", eventItemSchema),
   // SQS cannot page, so this list is truncated instead.
   listDeadLetters: {

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { rolloutPhaseSchema } from "../phases.ts";
 import { roleSchema } from "../records/token.ts";
-import { explainedShape, timeSchema } from "./views.ts";
+import { explainedShape, nodeStatusSchema, timeSchema } from "./views.ts";
 
 // The parts of replies that need no resource's schema. The dashboard bundles them.
 
@@ -14,6 +14,8 @@ export const clusterStateSchema = z.object({
   nodes: z.number().optional(),
   /** How many nodes run each version. */
   kubelets: z.record(z.string(), z.number()).optional(),
+  /** Up to 10 nodes that fleetroll has left cordoned, with no step running on them. */
+  cordoned: z.array(z.string()).optional(),
   importedAt: timeSchema.optional(),
   /** Only `run` knows it, and it is no part of the fleet. */
   fromRun: z.boolean().optional(),
@@ -26,6 +28,32 @@ export const clusterStateSchema = z.object({
   /** Why the last read of it failed. */
   ...explainedShape,
 });
+
+/** A node as it was last seen. What its kubelet does not report is absent. */
+export const nodeFactsSchema = z.object({
+  name: z.string(),
+  server: z.boolean(),
+  ready: z.boolean(),
+  unschedulable: z.boolean(),
+  /** Its kubelet's. */
+  version: z.string(),
+  osImage: z.string().optional(),
+  kernel: z.string().optional(),
+  architecture: z.string().optional(),
+  runtime: z.string().optional(),
+});
+export type NodeFacts = z.infer<typeof nodeFactsSchema>;
+
+/** It has a rollout's fields only where it is in one, and its facts once the cluster's nodes have been read. */
+export const nodeItemSchema = z.object({
+  cluster: z.string(),
+  upgrade: z.string().optional(),
+  rollout: z.string().optional(),
+  ...nodeStatusSchema.partial().shape,
+  ...nodeFactsSchema.partial().shape,
+  name: z.string(),
+});
+export type NodeItem = z.infer<typeof nodeItemSchema>;
 
 export const upgradeStateSchema = z.object({
   rollout: z.string().optional(),

@@ -13,6 +13,8 @@ const inventorySchema = z.object({
   kubelets: z.record(z.string(), z.number()),
   /** The oldest kubelet version, which may be too rare to be listed in `kubelets`. */
   oldest: z.string().optional(),
+  /** The first few nodes that fleetroll has left cordoned. */
+  cordoned: z.array(z.string()).optional(),
   at: z.number(),
 });
 export type Inventory = z.infer<typeof inventorySchema>;

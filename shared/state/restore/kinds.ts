@@ -18,6 +18,7 @@ const RECORD_TYPES = {
   token: kinds.TOKEN,
   endedSession: kinds.ENDED_SESSION,
   cluster: kinds.CLUSTER,
+  nodes: kinds.NODE_INVENTORY,
   identity: kinds.IDENTITY,
   credential: kinds.CREDENTIAL,
   member: kinds.CLUSTER_ROLLOUT,

@@ -172,6 +172,7 @@ export function prepareForRestore(entry: BackupRecord, index: RecordIndex, now: 
       // That refresh also enrols a cluster whose ClusterRollout the scan missed.
       return index.hasCluster(record) ? { kind, record: { ...record, due: now } } : undefined;
     case "credential":
+    case "nodes":
     case "identity":
       return index.hasCluster({ name: record.cluster, fromRun: record.fromRun }) ? entry : undefined;
     case "channel":

@@ -56,7 +56,7 @@ it("on AWS the sweep names up to 20 overdue clusters in a message", async () => 
 });
 
 describe("a message that names several clusters", () => {
-  it("costs three reads and a write for each finished one that has not changed, and wakes only one that has", async () => {
+  it("costs four reads and a write for each finished one that has not changed, and wakes only one that has", async () => {
     const names = numbered("c", 4);
     const t = await useOverdue(names, { upgraded: true });
     await t.observe();
@@ -64,7 +64,7 @@ describe("a message that names several clusters", () => {
     await t.observe();
 
     const ofTheUpgrade = 2;
-    expect(get.mock.calls.length + query.mock.calls.length).toBe(3 * names.length + ofTheUpgrade);
+    expect(get.mock.calls.length + query.mock.calls.length).toBe(4 * names.length + ofTheUpgrade);
     expect([transact.mock.calls.length, t.sent]).toEqual([names.length, []]);
 
     t.clusters["c-3"].addNode(worker("late"));
