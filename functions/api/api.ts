@@ -28,6 +28,7 @@ import { status } from "./status.ts";
 import { expedite } from "./steer/expedite.ts";
 import { hold, unhold } from "./steer/hold.ts";
 import { label } from "./steer/label.ts";
+import { listCommands } from "./steer/list-commands.ts";
 import { abort, setPause, setPauseForAll } from "./steer/pause-or-abort.ts";
 import { retry, skip } from "./steer/retry-or-skip.ts";
 import { releaseAgain, rollback } from "./steer/rollback.ts";
@@ -54,6 +55,7 @@ function operationsIn(context: ApiContext, role: Role): Api {
     },
     status: (input) => status(context, input),
     listClusterGroups: (input) => listClusterGroups(context, input),
+    listCommands: (input) => listCommands(context, input),
     explain: (input) => explain(context, input),
     listClusters: (input) => listClusters(context, input),
     listCalendars: (input) => listCalendars(context, input),

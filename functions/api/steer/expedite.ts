@@ -58,6 +58,26 @@ async function checkEarlierStages(
   return `A cluster of stage ${stage} is unhealthy since its upgrade. ${why?.message} If the release is not the cause, first: fleetroll skip ${rollout.upgrade} CLUSTER`;
 }
 
+function checkRoom({ rollout: { expedited = [] } }: RolloutRecords, cluster: string): string | undefined {
+  if (expedited.length < MAX_EXPEDITED || expedited.includes(cluster)) return undefined;
+  return `${MAX_EXPEDITED} clusters are expedited and unfinished. Wait for them, or give these a stage of their own.`;
+}
+
+/** Says why the cluster cannot be expedited. */
+export async function checkExpedite(
+  state: State,
+  shown: RolloutRecords,
+  records: ClusterContext,
+): Promise<string | undefined> {
+  const { stage, cluster } = records.clusterRollout;
+  return (
+    checkRollout(shown) ??
+    checkCluster(records) ??
+    (await checkEarlierStages(state, shown, stage)) ??
+    checkRoom(shown, cluster)
+  );
+}
+
 /** Lets one cluster go ahead of the stages before its own, and first within it. Its stage's limits still apply. */
 export async function expedite(context: ApiContext, command: Input<"expedite">): Promise<Receipt> {
   const { name, fromRun } = await clusterNamed(context.table, command.cluster);
@@ -74,15 +94,10 @@ export async function expedite(context: ApiContext, command: Input<"expedite">):
       throw refusal(name, `It is not in rollout ${rolloutName(rollout)}. To see why: fleetroll explain ${name}`);
     const { clusterRollout: before, cluster, now } = loaded;
     if (before.standing === "succeeded") return { message: `Cluster ${name} is at the target already.`, warnings: [] };
-    const obstacle = checkCluster(loaded) ?? (await checkEarlierStages(context, shown, before.stage));
+    const obstacle = await checkExpedite(context, shown, loaded);
     if (obstacle) throw refusal(name, obstacle);
-    const expedited = [...new Set([...(rollout.expedited ?? []), name])];
-    if (expedited.length > MAX_EXPEDITED)
-      throw refusal(
-        name,
-        `${MAX_EXPEDITED} clusters are expedited and unfinished. Wait for them, or give these a stage of their own.`,
-      );
 
+    const expedited = [...new Set([...(rollout.expedited ?? []), name])];
     const until = command.ignoreCalendar ? now + IGNORES_CALENDAR_MS : undefined;
     const after = requestExpedite(before, until, now);
     const { stage } = before;

@@ -143,6 +143,10 @@ async function findFailedClusters(
   throw new UserError(`No cluster of rollout ${rolloutName(rollout)}${among} has failed${cause}.`, "conflict");
 }
 
+export function takesPart(clusterRollout: ClusterRollout, rollout: Rollout): boolean {
+  return clusterRollout.rollout === rollout.number && isStageName(clusterRollout.stage);
+}
+
 async function findNamedCluster(
   { table }: ApiContext,
   command: ClusterCommand,
@@ -154,7 +158,7 @@ async function findNamedCluster(
   if (clusters !== undefined) throw new UserError("Give either cluster or clusters.");
   await clusterNamed(table, cluster);
   const clusterRollout = await table.get(CLUSTER_ROLLOUT, keys.clusterRollout(command.upgrade, cluster));
-  if (clusterRollout?.rollout !== rollout.number || !isStageName(clusterRollout.stage)) {
+  if (!clusterRollout || !takesPart(clusterRollout, rollout)) {
     throw new UserError(
       `Cluster ${cluster} takes no part in rollout ${rolloutName(rollout)}. To see why: fleetroll explain ${cluster}`,
       "not-found",

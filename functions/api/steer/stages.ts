@@ -12,7 +12,7 @@ import { UserError } from "../../../shared/errors.ts";
 import type { ApiContext } from "../../../shared/handler-context.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import type { Receipt } from "../../../shared/model/api/replies.ts";
-import { plansDigest, rolloutName, stageRecordOf } from "../../../shared/model/records/rollout.ts";
+import { plansDigest, type Rollout, rolloutName, stageRecordOf } from "../../../shared/model/records/rollout.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/record-types.ts";
 import { loadRolloutContext } from "../../../shared/state/rollouts.ts";
 import { retryTransaction } from "../../../shared/state/transaction.ts";
@@ -53,13 +53,14 @@ export async function approve(context: ApiContext, command: Input<"approve">): P
 }
 
 /** Says why the stage cannot be skipped. A skip is no way around a soak, or around clusters that have work left. */
-function checkCanSkip(stage: StageAssessment, upgrade: string, last: boolean): string | undefined {
+export function checkCanSkip(stage: StageAssessment, all: StageAssessment[], rollout: Rollout): string | undefined {
   const { name, counts, unresolved } = stage;
-  if (last) return `Stage ${name} is the last, so no other stage waits for it.`;
+  if (stage === all.at(-1) && !stageRecordOf(rollout, name)?.soakUntil)
+    return `Stage ${name} is the last, so no other stage waits for it.`;
   if (unresolved.length > 0) return undefined;
   if (counts.succeeded) return `Stage ${name} has verified a cluster, so there is nothing to skip.`;
   if (countClusters(counts, UNFINISHED_STATES) === 0) return undefined;
-  return `Stage ${name} still has clusters to upgrade. To go on without one: fleetroll skip ${upgrade} CLUSTER`;
+  return `Stage ${name} still has clusters to upgrade. To go on without one: fleetroll skip ${rollout.upgrade} CLUSTER`;
 }
 
 /** Lets this rollout's later stages start, although this one has verified nothing or a failed cluster has left it. */
@@ -81,7 +82,7 @@ export async function skipStage(context: ApiContext, command: Input<"skip">, nam
     }
     const subject = `Stage ${name} of rollout ${rolloutName(rollout)}`;
     if (record?.skipped && unresolved.length === 0) return { message: `${subject} is skipped already.`, warnings: [] };
-    const objection = stage && checkCanSkip(stage, rollout.upgrade, stage === stages.at(-1) && !record?.soakUntil);
+    const objection = stage && checkCanSkip(stage, stages, rollout);
     if (objection) throw new UserError(objection, "conflict");
 
     const verified = Boolean(stage?.counts.succeeded);

@@ -21,6 +21,7 @@ import {
   upgradeItemSchema,
 } from "./items.ts";
 import {
+  availableCommandsSchema,
   callerSchema,
   nodeItemSchema,
   type PageSchema,
@@ -28,6 +29,7 @@ import {
   receiptSchema as receipt,
   sessionSchema,
 } from "./replies.ts";
+
 import { problemSchema, type Route } from "./routes.ts";
 import { clusterGroupsSchema, explanationSchema, previewSchema, statusSchema } from "./views.ts";
 
@@ -154,6 +156,11 @@ const TABLE = {
     ...route("viewer", "GET", "/v1/upgrades/{upgrade}/clusters", "Its clusters' names, by stage, phase and reason"),
     input: listInput.pick({ after: true }).extend({ upgrade: name }),
     output: clusterGroupsSchema,
+  },
+  listCommands: {
+    ...route("viewer", "GET", "/v1/commands", "What an operator can now do to one Upgrade, or to one cluster"),
+    input: z.strictObject({ upgrade: name.optional(), cluster: name.optional() }),
+    output: availableCommandsSchema,
   },
   explain: {
     ...route(

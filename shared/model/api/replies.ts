@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { rolloutPhaseSchema } from "../phases.ts";
+import { reasonSchema } from "../reasons.ts";
 import { roleSchema } from "../records/token.ts";
 import { explainedShape, nodeStatusSchema, timeSchema } from "./views.ts";
 
@@ -75,6 +76,10 @@ export const callerSchema = z.object({
   metered: z.boolean().optional(),
   /** It honours Idempotency-Key. An older version ignores that header. */
   idempotencyKeys: z.boolean().optional(),
+  /** For a dashboard: the `--home` that reaches its pipeline. `serve` tells only its first admin. */
+  home: z.string().optional(),
+  /** For the dashboard of `ui`: the `--server` that reaches its pipeline. */
+  server: z.string().optional(),
 });
 export type CallerItem = z.infer<typeof callerSchema>;
 
@@ -82,6 +87,19 @@ export const sessionSchema = z.object({ token: z.string(), expiresAt: timeSchema
 
 export const receiptSchema = z.object({ message: z.string(), warnings: z.array(z.string()) });
 export type Receipt = z.infer<typeof receiptSchema>;
+
+/** An operation, with the fields of its input that say what it acts on. */
+const availableCommandSchema = z.object({
+  operation: z.enum(["pause", "resume", "abort", "approve", "retry", "skip", "expedite", "hold", "unhold"]),
+  upgrade: z.string().optional(),
+  stage: z.string().optional(),
+  cluster: z.string().optional(),
+  node: z.string().optional(),
+  failedWith: reasonSchema.optional(),
+});
+export type AvailableCommand = z.infer<typeof availableCommandSchema>;
+
+export const availableCommandsSchema = z.object({ items: z.array(availableCommandSchema) });
 
 export type PageSchema<Item extends z.ZodType> = z.ZodObject<{
   items: z.ZodArray<Item>;
