@@ -3,7 +3,6 @@ import { chunksOf } from "../data/collections.ts";
 import { sameData } from "../data/digest.ts";
 import { isFailedOrBlocked, isFinal } from "../engine/cluster-state.ts";
 import type { Message } from "../model/messages.ts";
-import type { Reason } from "../model/reasons.ts";
 import { type ClusterRollout, type ClusterState, clusterStateSchema } from "../model/records/cluster-rollout.ts";
 import { type Rollout, type SlotChanges, type StateCounts, slotPool } from "../model/records/rollout.ts";
 import { SECOND } from "../time/clock.ts";
@@ -28,9 +27,13 @@ function indexEntryOf({ upgrade, rollout, standing, stage, cluster }: ClusterRol
   return { upgrade, rollout, standing, stage, cluster };
 }
 
-function indexedReason(clusterRollout: ClusterRollout | undefined): Reason | undefined {
-  const listed = clusterRollout && (isFailedOrBlocked(clusterRollout.standing) || clusterRollout.standing === "held");
-  return listed ? clusterRollout.why?.reason : undefined;
+/** The fields of an index entry that are not part of its key. */
+function indexDetailsOf(clusterRollout: ClusterRollout): Pick<StateIndexEntry, "reason" | "mayHaveCordons"> {
+  const { standing, why, dropped, planned } = clusterRollout;
+  return {
+    reason: isFailedOrBlocked(standing) || standing === "held" ? why?.reason : undefined,
+    mayHaveCordons: dropped?.reason === "SkippedByUser" || planned?.leftBehind?.length ? true : undefined,
+  };
 }
 
 function addToCount(transaction: Transaction, entry: StateIndexEntry, amount: number, state = entry.standing): void {
@@ -56,8 +59,9 @@ export function putClusterRollout(
   else if (before) transaction.remove(CLUSTER_ROLLOUT, before);
 
   const [was, is] = [before && indexEntryOf(before), after && indexEntryOf(after)];
-  const [moved, reason] = [!sameData(was, is), indexedReason(after)];
-  if (is && (moved || reason !== indexedReason(before))) transaction.overwrite(STATE_INDEX, { ...is, reason });
+  const [moved, details] = [!sameData(was, is), after && indexDetailsOf(after)];
+  if (is && (moved || !sameData(details, before && indexDetailsOf(before))))
+    transaction.overwrite(STATE_INDEX, { ...is, ...details });
   if (moved) {
     if (was) transaction.discard(STATE_INDEX.key(was));
     // The older rollout keeps its count of finished clusters, and counts the others as skipped.

@@ -83,6 +83,8 @@ const stateIndexEntrySchema = z.object({
   cluster: z.string(),
   /** Set for a failed, blocked or held cluster, so that problems can be grouped without reading each cluster's record. */
   reason: reasonSchema.optional(),
+  /** It may have a cordoned node that no failure reports. */
+  mayHaveCordons: z.literal(true).optional(),
 });
 export type StateIndexEntry = z.infer<typeof stateIndexEntrySchema>;
 

@@ -118,6 +118,8 @@ export type ClusterGroup = z.infer<typeof clusterGroupSchema>;
 export const clusterGroupsSchema = z.object({
   rollout: z.string().optional(),
   items: z.array(clusterGroupSchema),
+  /** Nodes that fleetroll has left cordoned and no longer works on, as after a skip. */
+  cordoned: z.array(z.object({ cluster: z.string(), nodes: z.array(z.string()) })).optional(),
   next: z.string().optional(),
 });
 
