@@ -38,6 +38,8 @@ export interface Session {
   apiForOrder(id: OrderId): Api;
   /** Absent when the pipeline is remote. */
   home?: Home;
+  /** Its address, without any password, when it is remote. */
+  server?: string;
   /** Each call is billed. */
   metered?: boolean;
 }

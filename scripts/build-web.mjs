@@ -14,7 +14,7 @@ const notices = {
 // The schemas import the distributions, and so their node scripts, which are of no use here.
 const table = await runnerImport(join(root, "shared/model/api/operations.ts"), { assetsInclude: ["**/*.sh"] });
 const { OPERATIONS } = table.module;
-const routes = Object.entries(OPERATIONS).map(([name, { method, path }]) => [name, { method, path }]);
+const routes = Object.entries(OPERATIONS).map(([name, { method, path, role }]) => [name, { method, path, role }]);
 
 await build({
   define: { ROUTES: JSON.stringify(Object.fromEntries(routes)) },

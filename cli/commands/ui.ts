@@ -35,7 +35,7 @@ function isForeign(url: URL, origin: string | undefined): boolean {
  * in by a one-time link, and a new link is printed after each use.
  */
 export async function startLocalDashboard(session: Session, endpoint: Endpoint): Promise<{ close(): void }> {
-  const { api, metered } = session;
+  const { api, metered, home, server: remote } = session;
   const { name, role, version } = await api.whoAmI({});
   // The key lives only in this process, so its sessions end with it.
   const ended = new Set<string>();
@@ -56,7 +56,7 @@ export async function startLocalDashboard(session: Session, endpoint: Endpoint):
   serveDashboard(app);
   const apiOf = (caller: Caller, order?: OrderId): Api => ({
     ...(order ? session.apiForOrder(order) : api),
-    whoAmI: async () => ({ name, role: caller.role, version, metered }),
+    whoAmI: async () => ({ name, role: caller.role, version, metered, home: home?.path, server: remote }),
   });
   serveApi(app, apiOf, {
     callerOf: async (exchange) =>

@@ -45,5 +45,5 @@ export async function connectTo(address: string, env: NodeJS.ProcessEnv, transpo
       ? tokenLogin(server, env.FLEETROLL_TOKEN)
       : (await import("./aws-login.ts")).awsLogin(server, region);
   const client = new RemoteClient(base, server, login, transport);
-  return { api: client.api(), apiForOrder: (id) => client.api(id), metered: region !== undefined };
+  return { api: client.api(), apiForOrder: (id) => client.api(id), server, metered: region !== undefined };
 }

@@ -7,7 +7,9 @@ import { bearerAuthenticator, Sessions, storedEndedSessions } from "../../../fun
 import { hashNamed } from "../../../functions/api/tokens.ts";
 import { HomeFault } from "../../../shared/adapters/sqlite/faults.ts";
 import type { HandlerContext } from "../../../shared/handler-context.ts";
-import type { HttpEnv } from "../../../shared/http/server.ts";
+import type { Caller, HttpEnv } from "../../../shared/http/server.ts";
+import type { Api } from "../../../shared/model/api/operations.ts";
+import type { OrderId } from "../../../shared/model/api/orders.ts";
 import { type Event, isWorrying } from "../../../shared/model/records/event.ts";
 import { FIRST_ADMIN } from "../../../shared/secrets/tokens.ts";
 import { SECOND } from "../../../shared/time/clock.ts";
@@ -80,7 +82,13 @@ export async function startService(
   );
   serveDashboard(app);
   const authenticator = { ...bearerAuthenticator(context.table, adminToken, sessions), onError };
-  serveApi(app, ({ name, role }, order) => apiFor(context, name, role, order), authenticator);
+  const apiOf = ({ name, role, session }: Caller, order?: OrderId): Api => {
+    const api = apiFor(context, name, role, order);
+    // Whoever has the home's own token knows where the home is. Nobody else is told a path.
+    const path = session && name === FIRST_ADMIN ? home.path : undefined;
+    return { ...api, whoAmI: async (input) => ({ ...(await api.whoAmI(input)), home: path }) };
+  };
+  serveApi(app, apiOf, authenticator);
   const { server, url } = await listen(endpoint, getRequestListener(app.fetch));
 
   const scheduler = new Scheduler();
