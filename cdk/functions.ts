@@ -124,8 +124,8 @@ const MAX_CONCURRENCY: MaxConcurrency = {
   "cluster-events": 2,
 };
 
-/** One invocation of these may have all the nodes of ten clusters in memory. */
-const READS_EVERY_NODE: QueueName[] = ["plan-cluster", "observe-cluster"];
+/** One invocation of these may have all the nodes of ten clusters, or more, in memory. */
+const READS_EVERY_NODE: QueueName[] = ["plan-cluster", "observe-cluster", "analyse-rollout"];
 
 export function createHandler(scope: Construct, name: QueueName, shared: Shared): IFunction {
   const { retentionDays, maxConcurrency } = shared.props;

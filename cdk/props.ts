@@ -21,6 +21,8 @@ export interface MaxConcurrency {
   readonly "observe-cluster"?: number;
   /** @default 5 */
   readonly notify?: number;
+  /** @default No limit, since a large rollout is analysed at most once a minute. */
+  readonly "analyse-rollout"?: number;
   /** @default No limit, since only one apply is unfinished at a time. */
   readonly "finish-apply"?: number;
   /** @default 2 */

@@ -276,10 +276,12 @@ function addPipelineCommands(program: Command): void {
 }
 
 function addInspectionCommands(program: Command): void {
-  addCommand(program, "status", "Show an Upgrade's newest rollout")
+  addCommand(program, "status", "Show an Upgrade's newest rollout, or an older one")
     .example("status run --watch")
+    .example("status kubernetes --rollout kubernetes-3")
     .argument("<upgrade>", "the Upgrade's name")
     .withOutput()
+    .option("--rollout <name>", "show this rollout instead of the newest")
     .option("-w, --watch", "follow the rollout until it ends")
     .runs(async () => (await import("./commands/status.ts")).status);
 

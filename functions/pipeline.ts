@@ -45,13 +45,26 @@ export const PIPELINE: Record<HandlerName, Handler> = {
     job: "Delivers an event to an Upgrade's notification targets",
     sends: ["notify"],
   },
+  "analyse-rollout": {
+    job: "Reads all clusters of a large rollout, and stores what `status` says of them as a whole",
+    sends: [],
+  },
   "finish-apply": {
     job: "Stores the rest of a large apply whose caller was killed",
     sends: ["finish-apply", "resolve-channel", "advance-rollout", "observe-cluster"],
   },
   sweep: {
     job: "Runs on a timer: sends a message for every overdue record, and prunes history",
-    sends: ["resolve-channel", "advance-rollout", "step-cluster", "observe-cluster", "notify", "finish-apply", "sweep"],
+    sends: [
+      "resolve-channel",
+      "advance-rollout",
+      "step-cluster",
+      "observe-cluster",
+      "notify",
+      "analyse-rollout",
+      "finish-apply",
+      "sweep",
+    ],
   },
   agent: {
     job: "Hands calls to the agent of a cluster that cannot be dialled, and takes its replies",

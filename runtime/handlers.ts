@@ -1,4 +1,5 @@
 import { advanceRollout } from "../functions/advance-rollout/handler.ts";
+import { analyseRollout } from "../functions/analyse-rollout/handler.ts";
 import { finishApply } from "../functions/finish-apply/handler.ts";
 import { notify } from "../functions/notify/handler.ts";
 import { observeCluster } from "../functions/observe-cluster/handler.ts";
@@ -22,6 +23,7 @@ const HANDLERS: Handlers = {
   "step-cluster": stepCluster,
   "observe-cluster": observeCluster,
   notify,
+  "analyse-rollout": analyseRollout,
   "finish-apply": finishApply,
   sweep: (context, message, wanted) => sweep(context, wanted, message),
 };

@@ -37,7 +37,17 @@ const BY_PARTITION = new Map<string, KindName>([
   ["events", "event"],
 ]);
 
-const UNSAVED_PARTITIONS = ["roster", "pruning", "runaways", "agents", "agent", "applies", "orders", "migration"];
+const UNSAVED_PARTITIONS = [
+  "roster",
+  "analyses",
+  "pruning",
+  "runaways",
+  "agents",
+  "agent",
+  "applies",
+  "orders",
+  "migration",
+];
 
 function firstPart(text: string): string {
   return text.split("#", 1)[0] ?? "";

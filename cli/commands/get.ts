@@ -7,12 +7,13 @@ import type { NodeItem } from "../../shared/model/api/replies.ts";
 import { formatFreezeDates } from "../../shared/model/calendar.ts";
 import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
 import { formatOsResult } from "../../shared/model/os-result.ts";
+import { displayPhase } from "../../shared/model/phases.ts";
 import { escapeControls } from "../../shared/text/escape-controls.ts";
 import { nearest, suggestChoice } from "../../shared/text/suggest.ts";
 import { quoted } from "../../shared/text/wording.ts";
 import { formatTime, formatTimestamp } from "../../shared/time/format-time.ts";
 import { printList, warn } from "../output/print.ts";
-import { formatCounts, formatTargets } from "../output/status.ts";
+import { formatCounts, formatTargets, formatUntil } from "../output/status.ts";
 import { formatAge, formatTable } from "../output/table.ts";
 import { LISTABLE_KINDS } from "../program.ts";
 import { listAll, type PipelineFlags, withSession } from "../session.ts";
@@ -119,15 +120,17 @@ const KINDS: Record<Exclude<(typeof LISTABLE_KINDS)[number], "dead-letters">, Li
     NAME: ({ metadata }) => metadata.name,
     PLANS: ({ spec }) => spec.plans?.join(",") ?? (spec.os ? "built in (os)" : formatBuiltIn(spec.kubernetes)),
     ROLLOUT: ({ status }) => status.rollout,
-    PHASE: ({ status }) => status.phase,
-    REASON: ({ status }) => status.reason ?? (status.paused ? "Paused" : undefined),
+    PHASE: ({ status }) => displayPhase(status),
+    REASON: ({ status }) => status.waiting?.reason ?? status.reason ?? (status.paused ? "Paused" : undefined),
+    UNTIL: ({ status }) => formatUntil(status),
     FROM: ({ status }) => (status.fromRun ? "run" : undefined),
   }),
   rollouts: lister((api) => api.listRollouts, {
     NAME: ({ name }) => name,
     TARGET: ({ targets, rollback }) => `${rollback ? "back from " : ""}${formatTargets(targets)}`,
-    PHASE: ({ phase }) => phase,
-    REASON: ({ reason }) => reason,
+    PHASE: displayPhase,
+    REASON: ({ waiting, reason }) => waiting?.reason ?? reason,
+    UNTIL: formatUntil,
     CLUSTERS: ({ counts }) => formatCounts(counts),
     AGE: ({ createdAt }) => formatAge(createdAt),
   }),

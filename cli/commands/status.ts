@@ -6,6 +6,7 @@ import { IDLE_HOME_WARNING, isIdle, type PipelineFlags, warnIfIdle, withSession 
 import { exitCodeFor, RolloutWatcher } from "../watch/watcher.ts";
 
 export interface StatusOptions extends PipelineFlags {
+  rollout?: string;
   watch?: boolean;
   timeout?: string;
 }
@@ -21,7 +22,8 @@ export async function wait(upgrade: string, options: StatusOptions): Promise<num
       wasIdle = isIdle(session);
       return false;
     };
-    return watcher.watch(session.api, { upgrades: [upgrade], deadline, metered: session.metered, beforePoll });
+    const { api, metered } = session;
+    return watcher.watch(api, { upgrades: [upgrade], rollout: options.rollout, deadline, metered, beforePoll });
   });
   await printStatuses(watched.statuses, options.output);
   const stopped = watched.outcome === "interrupted" ? "Stopped watching." : "The timeout has run out.";
@@ -32,7 +34,7 @@ export async function wait(upgrade: string, options: StatusOptions): Promise<num
 export async function status(upgrade: string, options: StatusOptions): Promise<number> {
   if (options.watch) return wait(upgrade, options);
   return withSession(options, "existing", async (session) => {
-    const found = await session.api.status({ upgrade });
+    const found = await session.api.status({ upgrade, rollout: options.rollout });
     await printStatuses([found], options.output);
     if (!found.ended) warnIfIdle(session);
     return EXIT.done;

@@ -5,19 +5,22 @@ import type {
   Explanation,
   NodeStatus,
   PhaseCounts,
+  StageStatus,
   Status,
   Target,
 } from "../../shared/model/api/views.ts";
 import { formatOsResult } from "../../shared/model/os-result.ts";
+import { displayPhase } from "../../shared/model/phases.ts";
 import { escapeControls } from "../../shared/text/escape-controls.ts";
-import { SECOND } from "../../shared/time/clock.ts";
+import { MINUTE, SECOND } from "../../shared/time/clock.ts";
+import { formatTime } from "../../shared/time/format-time.ts";
 import { type Format, print, printData } from "./print.ts";
 import { formatAge, formatSpan, formatTable, summariseRecipeRows } from "./table.ts";
 
 /** Beyond this many clusters, only those that are blocked or failed show their nodes. */
 const MAX_DETAILED = 10;
 
-type State = Explained & { phase: string };
+type State = Explained & Pick<StageStatus, "waiting" | "stopped"> & { phase: string };
 
 /** These add nothing to a phase. */
 const IMPLIED: Explained["reason"][] = ["InProgress", "JobRunning", "Queued"];
@@ -27,8 +30,19 @@ export function repeats(outer: string | undefined, inner: string | undefined): b
   return !!inner && !!outer?.endsWith(inner);
 }
 
-export function formatPhase({ phase, reason }: State): string {
-  return reason && reason !== phase && !IMPLIED.includes(reason) ? `${phase} (${reason})` : phase;
+export function formatPhase(state: State): string {
+  const [phase, reason, until] = [displayPhase(state), state.waiting?.reason ?? state.reason, formatUntil(state)];
+  const shown = reason && reason !== phase && !IMPLIED.includes(reason) ? `${phase} (${reason})` : phase;
+  return until ? `${shown} until ${until}` : shown;
+}
+
+export function formatUntil({ waiting }: Pick<State, "waiting">): string | undefined {
+  return waiting?.until && formatTime(waiting.until);
+}
+
+/** To the minute, since it is an estimate. */
+export function formatExpectedEnd({ estimatedEndAt }: Status): string | undefined {
+  return estimatedEndAt && `Expected to end ${formatTime(Math.ceil(Date.parse(estimatedEndAt) / MINUTE) * MINUTE)}.`;
 }
 
 export function headline(subject: string, state: State): string {
@@ -121,7 +135,10 @@ function fleetLines(status: Status): string[] {
 
 export function formatStatus(status: Status, detail: "nodes" | "trouble" = "nodes"): string[] {
   const { upgrade, rollout, rollback, message, targets, stages, clusters, deferred, warnings } = status;
-  const stageRows = stages.map((row) => [row.name, row.phase, formatCounts(row.counts), row.reason, row.approvedBy]);
+  const stageRows = stages.map((row) => [
+    ...[row.name, displayPhase(row), formatCounts(row.counts)],
+    ...[row.waiting?.reason ?? row.reason, formatUntil(row), row.approvedBy],
+  ]);
   const many = clusters.length > (detail === "nodes" ? MAX_DETAILED : 1);
   const detailed = many
     ? clusters.filter(({ phase }) => phase === "Failed" || phase === "Blocked").slice(0, MAX_DETAILED)
@@ -131,6 +148,8 @@ export function formatStatus(status: Status, detail: "nodes" | "trouble" = "node
     ...indented([
       message,
       ...timingLines(status),
+      formatExpectedEnd(status),
+      status.newest && `This is an older rollout. The newest is ${status.newest}.`,
       targets.length > 0
         ? `${rollback ? `Rolls back ${rollback.of}` : "Target"}: ${formatTargets(targets)}`
         : undefined,
@@ -138,7 +157,7 @@ export function formatStatus(status: Status, detail: "nodes" | "trouble" = "node
       ...warnings.map((warning) => `warning: ${warning}`),
     ]),
     ...(stages.length > 1
-      ? ["", ...formatTable(["STAGE", "PHASE", "CLUSTERS", "REASON", "APPROVED BY"], stageRows)]
+      ? ["", ...formatTable(["STAGE", "PHASE", "CLUSTERS", "REASON", "UNTIL", "APPROVED BY"], stageRows)]
       : []),
     ...(many ? fleetLines(status) : []),
     ...detailed.flatMap((cluster) => clusterLines(status, cluster)),

@@ -1,11 +1,15 @@
 import { silenceWarnings } from "../../shared/engine/cluster/hook-steps.ts";
 import { phaseOf } from "../../shared/engine/cluster-state.ts";
+import { pinCommands } from "../../shared/engine/conditions/commands.ts";
 import type { Progress } from "../../shared/handler-context.ts";
-import type { Explained, Status } from "../../shared/model/api/views.ts";
-import { type Clock, SECOND } from "../../shared/time/clock.ts";
-import { formatTargets, headline, isMidStep, repeats } from "../output/status.ts";
+import type { Status } from "../../shared/model/api/views.ts";
+import { displayPhase } from "../../shared/model/phases.ts";
+import type { Condition } from "../../shared/model/reasons.ts";
+import { rolloutName } from "../../shared/model/records/rollout.ts";
+import { type Clock, MINUTE, SECOND } from "../../shared/time/clock.ts";
+import { formatExpectedEnd, formatTargets, headline, isMidStep, repeats } from "../output/status.ts";
 
-interface State extends Pick<Explained, "reason" | "message"> {
+interface State extends Pick<Status, "reason" | "message" | "waiting"> {
   phase: string;
   /** Left over from an earlier command. It is being checked again, and is logged only if it persists. */
   inherited?: boolean;
@@ -34,6 +38,7 @@ const ROUTINE: State["reason"][] = ["JobRunning", "Draining", "Verifying", "Rele
 
 const SETTLE_MS = 3 * SECOND;
 const REPEAT_MS = 30 * SECOND;
+const MIN_NEWS_MS = 5 * MINUTE;
 
 function formatLine(name: string, state: State): string {
   return `${headline(name, state)}${state.message === undefined ? "" : `. ${state.message}`}`;
@@ -47,6 +52,7 @@ export class ChangeLog {
   readonly #deferred = new Set<Subject>();
   readonly #logged = new Set<string>();
   readonly #seenUpgrades = new Set<string>();
+  readonly #expectedEnds = new Map<string, number>();
   readonly #beganAt: number;
   #lastMessage: string | undefined;
 
@@ -58,8 +64,15 @@ export class ChangeLog {
 
   /** From the handlers in this process, which miss no change. */
   progress({ clusterRollout, changes }: Progress): void {
-    const { upgrade, cluster, why } = clusterRollout;
-    this.#warnings(`${cluster}: `, clusterRollout.planned?.warnings);
+    const { upgrade, cluster } = clusterRollout;
+    // As in a status, so that a message is known again when a status repeats it.
+    const rollout = rolloutName({ upgrade, number: clusterRollout.rollout });
+    const pinned = (why?: Condition): Condition | undefined =>
+      why && { ...why, message: pinCommands(why.message, rollout) };
+    this.#warnings(
+      `${cluster}: `,
+      clusterRollout.planned?.warnings.map((each) => pinCommands(each, rollout)),
+    );
     this.#warnings(`${cluster}: `, silenceWarnings({ clusterRollout }));
     for (const { before, after } of changes) {
       if (!after) continue;
@@ -67,12 +80,15 @@ export class ChangeLog {
       const message = released ? `Node ${after.node} is no longer being upgraded, and is Pending again.` : undefined;
       // Planning writes a task for every node, and most of them have nothing to log.
       if (before?.run || after.run || after.why)
-        this.#node(upgrade, cluster, after.node, after.plan, { phase: after.phase, message, ...after.why });
-      this.#warnings(`${cluster}: `, after.warnings);
+        this.#node(upgrade, cluster, after.node, after.plan, { phase: after.phase, message, ...pinned(after.why) });
+      this.#warnings(
+        `${cluster}: `,
+        after.warnings?.map((each) => pinCommands(each, rollout)),
+      );
     }
     const phase = phaseOf(clusterRollout.standing);
     const inherited = phase === "Blocked" && clusterRollout.since < this.#beganAt;
-    this.#cluster(upgrade, cluster, { phase, ...why, inherited });
+    this.#cluster(upgrade, cluster, { phase, ...pinned(clusterRollout.why), inherited });
   }
 
   /** `hasProgressFeed`: the handlers run in this process, and report every change to `progress`. */
@@ -82,14 +98,16 @@ export class ChangeLog {
     if (rollout && targets.length > 0) this.once(`${subject}: ${formatTargets(targets)}`);
     this.#warnings("", status.warnings);
     this.#clusters(status, hasProgressFeed);
-    for (const { name, phase } of stages.length > 1 ? stages : []) {
-      if (phase !== "Pending") this.#update(`${rollout} ${name}`, `Stage ${name}`, { phase }, true);
+    for (const stage of stages.length > 1 ? stages : []) {
+      if (stage.phase === "Pending") continue;
+      this.#update(`${rollout} ${stage.name}`, `Stage ${stage.name}`, { phase: displayPhase(stage) }, true);
     }
-    const ownReason = status.inProgress === 0 && !status.ended && !ROUTINE.includes(status.reason);
+    const ownReason = status.waiting || (status.inProgress === 0 && !status.ended && !ROUTINE.includes(status.reason));
     const inherited = hasProgressFeed && status.phase === "Running" && Date.parse(status.since ?? "") < this.#beganAt;
     if (ownReason || status.phase === "Paused")
-      this.#update(upgrade, `Upgrade ${upgrade}`, { ...status, inherited }, true, true);
+      this.#update(upgrade, `Upgrade ${upgrade}`, { ...status, phase: displayPhase(status), inherited }, true, true);
     else this.#forget(upgrade);
+    this.#expectedEnd(status);
     this.#logDeferred();
   }
 
@@ -97,6 +115,16 @@ export class ChangeLog {
   once(line: string): void {
     if (!this.#logged.has(line)) this.#write({ line, permanent: true });
     this.#logged.add(line);
+  }
+
+  /** An estimate moves a little with every node, so only a change by a fair share of the time left is logged. */
+  #expectedEnd(status: Status): void {
+    const [end, line] = [Date.parse(status.estimatedEndAt ?? ""), formatExpectedEnd(status)];
+    const left = end - this.#clock.now();
+    const moved = Math.abs(end - (this.#expectedEnds.get(status.upgrade) ?? 0));
+    if (!line || Math.min(left, moved) < MIN_NEWS_MS || moved < left / 5) return;
+    this.#expectedEnds.set(status.upgrade, end);
+    this.#write({ line: `Upgrade ${status.upgrade}: ${line}`, permanent: false });
   }
 
   #clusters({ upgrade, clusters }: Status, hasProgressFeed: boolean): void {

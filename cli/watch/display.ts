@@ -4,7 +4,7 @@ import type { ClusterStatus, Status } from "../../shared/model/api/views.ts";
 import { systemClock } from "../../shared/time/clock.ts";
 import { formatTimestamp } from "../../shared/time/format-time.ts";
 import { say } from "../output/print.ts";
-import { formatCounts, formatPhase, headline, progressUnit } from "../output/status.ts";
+import { formatCounts, formatExpectedEnd, formatPhase, headline, progressUnit } from "../output/status.ts";
 import { formatTable, oneLine, summariseRecipeRows } from "../output/table.ts";
 import { type Change, ChangeLog } from "./change-log.ts";
 
@@ -52,7 +52,7 @@ function formatBoard(status: Status, height: number): string[] {
   const room = Math.max(0, height - 4);
   return [
     headline(`Upgrade ${status.upgrade}`, status),
-    bar,
+    [bar, formatExpectedEnd(status)].filter(Boolean).join("  "),
     ...(rows.length > 0
       ? formatTable(["CLUSTER", "NODE", "PLAN", "PHASE", ""], rows.slice(0, room))
       : [status.message ?? ""]),

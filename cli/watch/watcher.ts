@@ -49,6 +49,8 @@ export interface WatchResult {
 
 export interface WatchOptions {
   upgrades: string[];
+  /** With one Upgrade: this rollout of it, even once there is a newer one. */
+  rollout?: string;
   /** Epoch milliseconds. */
   deadline?: number;
   /** Each poll is billed. */
@@ -94,10 +96,10 @@ export class RolloutWatcher {
 
   async #loop(
     api: Api,
-    { upgrades, deadline = Infinity, metered = false, until = ({ ended }) => ended, beforePoll }: WatchOptions,
+    { upgrades, rollout, deadline = Infinity, metered = false, until = ({ ended }) => ended, beforePoll }: WatchOptions,
   ): Promise<WatchResult> {
     const readStatuses = (summary: boolean): Promise<Status[]> =>
-      Promise.all(upgrades.map((upgrade) => api.status({ upgrade, summary })));
+      Promise.all(upgrades.map((upgrade) => api.status({ upgrade, rollout, summary })));
     const start = Date.now();
     const stop = this.#interruption.signal;
     let statuses: Status[] | undefined;

@@ -33,8 +33,8 @@ import { nearest } from "../../shared/text/suggest.ts";
 import { isoTime } from "../../shared/time/clock.ts";
 import { formatTime } from "../../shared/time/format-time.ts";
 import { clusterNamed } from "./lookup.ts";
-import { MAX_NODES } from "./status.ts";
-import { clusterStatus, explained, isCurrent, nodeStatus, timeOf } from "./views.ts";
+import { MAX_NODES } from "./status-clusters.ts";
+import { clusterStatus, conditionFor, explained, isCurrent, nodeStatus, textFor, timeOf } from "./views.ts";
 
 const BY_URGENCY: Account["phase"][] = [
   ...(["Failed", "Blocked", "Verifying", "Upgrading", "Draining", "Preparing", "Running"] as const),
@@ -107,7 +107,7 @@ async function explainClusterRollout(
     nodes,
     runbook: clusterRollout.planned?.verdict?.runbook,
     window: clusterRollout.standing === "held" ? undefined : windowOf(records, nextPlanOf(records, tasks), pending[0]),
-    preflight: clusterRollout.preflight && preflightOf(clusterRollout.preflight),
+    preflight: clusterRollout.preflight && preflightOf(records, clusterRollout.preflight),
   };
 }
 
@@ -130,9 +130,10 @@ async function explainUpgrade(
   }
   const resolution = await context.table.get(RESOLUTION, keys.resolution(name));
   const stage = stageOf(upgrade, upgrade.scope, cluster);
-  const waiting =
-    stage === undefined ? undefined : whyNoRollout(upgrade, resolution, await newestRollout(context, upgrade));
-  const warnings = stage === undefined ? [] : (resolution?.warnings ?? []);
+  const rollout = await newestRollout(context, upgrade);
+  const waiting = stage === undefined ? undefined : whyNoRollout(upgrade, resolution, rollout);
+  const warnings =
+    stage === undefined ? [] : (resolution?.warnings ?? []).map((each) => textFor({ upgrade, rollout }, each));
   const revision = records && clusterRevision({ ...records, resolution }, records.clusterRollout);
   if (recorded && (!waiting || recorded.phase === "Failed"))
     return [{ ...recorded, revision, warnings: [...warnings, ...recorded.warnings] }];
@@ -141,7 +142,9 @@ async function explainUpgrade(
     return [{ ...account, phase: "Skipped", ...explained(whyNotSelected(upgrade, cluster), undefined) }];
   const protections = await protectionsOf(context.table, upgrade, cluster);
   const since = resolution?.waiting?.since ?? upgrade.appliedAt;
-  const why = waiting ? explained(waiting, since, resolution?.due) : explained(SORTING, undefined);
+  const why = waiting
+    ? explained(conditionFor({ upgrade, rollout }, waiting), since, resolution?.due)
+    : explained(SORTING, undefined);
   const calendars = await calendarsAsOf(context.table, upgrade);
   const window = windowOf({ upgrade, cluster, calendars, protections, now: context.clock.now() });
   return [{ ...account, stage: stage === NO_STAGE ? undefined : stage, phase: "Pending", ...why, window }];
@@ -198,11 +201,18 @@ function windowOf(settings: CalendarContext, plan?: Plan, task?: NodeTask): Acco
   return { open: state.open, changesAt: timeOf(state.open ? state.until : state.opensAt) };
 }
 
-function preflightOf({ passed, blockers = [], ignored, warnings }: PreflightRecord): Account["preflight"] {
+function preflightOf(
+  records: ClusterContext,
+  { passed, blockers = [], ignored, warnings }: PreflightRecord,
+): Account["preflight"] {
   return {
     passedAt: timeOf(passed?.at),
     findings: [
-      ...blockers.map((why) => ({ effect: "blocks" as const, ...why })),
+      ...blockers.map(({ reason, message }) => ({
+        effect: "blocks" as const,
+        reason,
+        message: textFor(records, message),
+      })),
       ...ignored.map(({ reason, message }) => ({ effect: "ignored" as const, reason, message })),
       ...warnings.map((message) => ({ effect: "warns" as const, message })),
     ],

@@ -1,3 +1,4 @@
+import { pinCommands } from "../../shared/engine/conditions/commands.ts";
 import { stageOf } from "../../shared/engine/rollout/assignment.ts";
 import { UserError } from "../../shared/errors.ts";
 import type { EventItem, RolloutItem } from "../../shared/model/api/items.ts";
@@ -12,16 +13,17 @@ import type { State } from "../../shared/state/transaction.ts";
 import { isoTime } from "../../shared/time/clock.ts";
 import { DEFAULT_PAGE, type ListInput, labelFilter } from "./list-resources.ts";
 import { clusterNamed, notFound, parsePageToken } from "./lookup.ts";
+import { recordedState } from "./past-status.ts";
 import { statusOf } from "./status.ts";
-import { explained, phaseCounts, rollbackIn, targetsIn } from "./views.ts";
+import { phaseCounts, rollbackIn, targetsIn } from "./views.ts";
 
 async function rolloutItem(state: State, upgrade: UpgradeRecord, rollout: Rollout): Promise<RolloutItem> {
   const name = rolloutName(rollout);
-  const live = rollout.number === upgrade.newest ? await statusOf(state, upgrade, true) : undefined;
-  const stored = { phase: rollout.phase, ...explained(rollout.why, rollout.since) };
-  const { phase, reason, message, since, nextCheckAt } = live?.rollout === name ? live : stored;
+  const live = rollout.number === upgrade.newest ? await statusOf(state, upgrade) : undefined;
+  const current = live?.rollout === name ? live : undefined;
+  const { phase, reason, message, since, nextCheckAt } = current ?? recordedState(upgrade, rollout);
   return {
-    ...{ name, upgrade: rollout.upgrade, phase, reason, message, since, nextCheckAt },
+    ...{ name, upgrade: rollout.upgrade, phase, reason, message, since, nextCheckAt, waiting: current?.waiting },
     createdAt: isoTime(rollout.createdAt),
     targets: targetsIn(rollout),
     rollback: rollbackIn(rollout),
@@ -69,5 +71,11 @@ export async function listEvents({ table }: State, input: ListInput): Promise<Ou
   const wanted = (event: Event): boolean =>
     (name === undefined || name === event.upgrade || name === event.rollout) &&
     (cluster === undefined || cluster === event.cluster);
-  return { items: records.filter(wanted).map((event): EventItem => ({ ...event, at: isoTime(event.at) })), next };
+  return { items: records.filter(wanted).map(eventItem), next };
+}
+
+/** An earlier version stored its commands with no rollout. */
+function eventItem(event: Event): EventItem {
+  const message = event.rollout === undefined ? event.message : pinCommands(event.message, event.rollout);
+  return { ...event, message, at: isoTime(event.at) };
 }

@@ -176,8 +176,8 @@ export async function listPlans({ table }: State, input: ListInput): Promise<Out
 }
 
 async function upgradeItem(state: State, upgrade: UpgradeRecord): Promise<UpgradeItem> {
-  const { rollout, phase, reason, message, since, nextCheckAt } = await statusOf(state, upgrade, true);
-  const progress = { rollout, phase, reason, message, since, nextCheckAt };
+  const { rollout, phase, reason, message, since, nextCheckAt, waiting } = await statusOf(state, upgrade);
+  const progress = { rollout, phase, reason, message, since, nextCheckAt, waiting };
   const paused = checkPaused(upgrade) !== undefined;
   const printable = editUpgradeUrls(upgrade.resource, hiddenUrl);
   const { metadata } = printable;

@@ -1,10 +1,12 @@
 import { silenceWarnings } from "../../shared/engine/cluster/hook-steps.ts";
 import { isFinal, observesNodes, phaseOf } from "../../shared/engine/cluster-state.ts";
 import { queued, queuedBehindFailure } from "../../shared/engine/conditions/cluster.ts";
+import { pinCommands, withoutCommands } from "../../shared/engine/conditions/commands.ts";
 import { releaseName } from "../../shared/engine/conditions/rollback.ts";
 import { displayChannel } from "../../shared/engine/conditions/target.ts";
 import type { ClusterContext } from "../../shared/engine/context.ts";
 import type { Counts } from "../../shared/engine/rollout/assess-stage.ts";
+import type { ShownRecords } from "../../shared/engine/rollout/commands.ts";
 import { clusterCondition } from "../../shared/engine/rollout/stage-gate.ts";
 import type { NodeFacts } from "../../shared/model/api/replies.ts";
 import type {
@@ -25,7 +27,8 @@ import {
 } from "../../shared/model/records/cluster-rollout.ts";
 import type { InventoryNode } from "../../shared/model/records/node-inventory.ts";
 import type { NodeTask } from "../../shared/model/records/node-task.ts";
-import type { Rollout } from "../../shared/model/records/rollout.ts";
+import { type Rollout, rolloutName } from "../../shared/model/records/rollout.ts";
+import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { isoTime } from "../../shared/time/clock.ts";
 
 // Turns stored records into the parts of API replies.
@@ -36,6 +39,21 @@ export function timeOf(epochMs: number | undefined): string | undefined {
 
 export function explained(why: Condition | undefined, since: number | undefined, nextCheckAt?: number): Explained {
   return { reason: why?.reason, message: why?.message, since: timeOf(since), nextCheckAt: timeOf(nextCheckAt) };
+}
+
+/** A message about this rollout, with no command that could act on another. */
+export function textFor({ upgrade, rollout }: ShownRecords, text: string): string {
+  if (!rollout) return text;
+  return (isPast(upgrade, rollout) ? withoutCommands : pinCommands)(text, rolloutName(rollout));
+}
+
+export function conditionFor(records: ShownRecords, why: Condition | undefined): Condition | undefined {
+  return why && { reason: why.reason, message: textFor(records, why.message) };
+}
+
+/** A newer rollout has replaced it, or its Upgrade was deleted. */
+function isPast(upgrade: UpgradeRecord, { number }: Rollout): boolean {
+  return number < upgrade.newest || number <= upgrade.buried || upgrade.deletedAt !== undefined;
 }
 
 /** A cluster in which no node is selected counts as Skipped, unless that is why the rollout has failed. One that cannot be rolled back has failed. */
@@ -110,23 +128,28 @@ export function nodeFacts(node: InventoryNode): NodeFacts {
 export function nodeStatus(records: ClusterRecords, task: NodeTask): NodeStatus {
   return {
     ...{ name: task.node, plan: task.plan, phase: task.phase, from: task.from, to: task.version },
-    ...explained(whyOfTask(records, task), task.since, isPendingOrActive(task) ? nextCheckOf(records) : undefined),
+    ...explained(
+      conditionFor(records, whyOfTask(records, task)),
+      task.since,
+      isPendingOrActive(task) ? nextCheckOf(records) : undefined,
+    ),
     snapshot: task.snapshot,
     os: task.os,
-    warnings: task.warnings,
+    warnings: task.warnings?.map((text) => textFor(records, text)),
   };
 }
 
 export function clusterStatus(records: ClusterRecords, tasks: NodeTask[]): ClusterStatus {
   const { upgrade, rollout, clusterRollout } = records;
   const { planned } = clusterRollout;
-  const warnings = [...silenceWarnings(records), ...(planned?.warnings ?? [])];
+  const why = conditionFor(records, clusterCondition(upgrade, rollout, clusterRollout));
+  const warnings = [...silenceWarnings(records), ...(planned?.warnings ?? [])].map((text) => textFor(records, text));
   return {
     name: clusterRollout.cluster,
     stage: stageNameOf(clusterRollout),
     phase: phaseIn(rollout, clusterRollout.standing),
-    ...explained(clusterCondition(upgrade, rollout, clusterRollout), clusterRollout.since, nextCheckOf(records)),
-    progress: planned && { done: planned.done, total: planned.total },
+    ...explained(why, clusterRollout.since, nextCheckOf(records)),
+    progress: planned?.total ? { done: planned.done, total: planned.total } : undefined,
     stops: planned?.stops,
     expedited: clusterRollout.expedited && true,
     warnings: warnings.length > 0 ? warnings : undefined,

@@ -7,6 +7,7 @@ import { ROLLOUT, UPGRADE } from "../../shared/state/record-types.ts";
 import { enqueue, paceOf, putRecord, type State } from "../../shared/state/transaction.ts";
 import { SECOND } from "../../shared/time/clock.ts";
 import { EMBEDDED_PACE } from "../../shared/time/pace.ts";
+import { dueAnalyses } from "./analyses.ts";
 import { BACKLOG, backlogKey, chooseSends, type Overdue } from "./backlog.ts";
 import { prune } from "./prune.ts";
 
@@ -92,6 +93,7 @@ export async function sweep(
   // After the messages, so that a crash repeats them. A conflict means that another sweep has just done the same.
   if (!sameData(batches, earlier)) await putRecord(state, BACKLOG, { part, batches }, backlog);
   for (const key of rollouts) await clearTimerIfReplaced(state, key);
-  if (after === undefined) await prune(state, options.retentionMs);
-  else await enqueue(state, { type: "sweep", after, part: part + 1 });
+  if (after !== undefined) return enqueue(state, { type: "sweep", after, part: part + 1 });
+  await send(state, (await dueAnalyses(state)).filter(wanted));
+  await prune(state, options.retentionMs);
 }

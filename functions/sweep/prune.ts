@@ -8,7 +8,7 @@ import { readClusterRollouts } from "../../shared/state/cluster-rollouts.ts";
 import { discardCounters } from "../../shared/state/counters.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { pruneChannels, pruneRunSecrets, pruneUrls } from "../../shared/state/prune.ts";
-import { EVENT, PRUNING, ROLLOUT, SETTINGS, TASK, UPGRADE } from "../../shared/state/record-types.ts";
+import { ANALYSIS, EVENT, PRUNING, ROLLOUT, SETTINGS, TASK, UPGRADE } from "../../shared/state/record-types.ts";
 import { removeClusterRollout } from "../../shared/state/remove-cluster.ts";
 import { MIN_PRUNING_INTERVAL_MS, pruneRevisions } from "../../shared/state/revisions.ts";
 import { putRecord, retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
@@ -58,6 +58,8 @@ async function pruneRollout(state: State, rollout: Rollout): Promise<void> {
   const transaction = new Transaction(state);
   transaction.remove(ROLLOUT, rollout);
   discardCounters(transaction, keys.stateCounts(rollout.upgrade, rollout.number));
+  const analysis = await state.table.get(ANALYSIS, keys.analysis(rollout.upgrade));
+  if (analysis?.rollout === rollout.number) transaction.remove(ANALYSIS, analysis);
   await transaction.commit();
 }
 

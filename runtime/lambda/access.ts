@@ -46,7 +46,7 @@ const AGENTS = ["agents", "agent#*"];
 /** What an apply stores, and the journal of a large one. */
 const APPLIED = ["applies", "calendars", "plans*", "secrets*", "clusters*", "upgrades", "upgrade#*"];
 
-const VIEWED = [...ROLLOUTS, "nodes*", "plans*", "revisions", "events", "agents"];
+const VIEWED = [...ROLLOUTS, "analyses", "nodes*", "plans*", "revisions", "events", "agents"];
 /** `abort` and `approve` first resolve the channel of an Upgrade that has just been applied. */
 const STEERED = ["upgrades", "settings", "channels", ...REVISIONS, "events", "orders", ...CLUSTER_ROLLOUTS];
 /** What those commands read. */
@@ -90,6 +90,11 @@ export const ACCESS: Record<FunctionName, Access> = {
     decrypts: ["secret", "webhook-url"],
     callsOut: true,
   },
+  "analyse-rollout": {
+    reads: [...VIEWED, "channels", "settings"],
+    writes: ["analyses", ...AUDIT],
+    decrypts: [],
+  },
   "finish-apply": {
     reads: [...FORMAT, ...APPLIED, "settings", "cluster#*", "identities"],
     writes: [...APPLIED, ...AUDIT],
@@ -104,6 +109,7 @@ export const ACCESS: Record<FunctionName, Access> = {
       "plans*",
       "clusters*",
       "applies",
+      "analyses",
       "secrets#*",
       "channels",
       "urls",
@@ -112,7 +118,7 @@ export const ACCESS: Record<FunctionName, Access> = {
       ...AUDIT,
     ],
     writes: [...CLUSTER_ROLLOUTS, "pruning", ...AUDIT],
-    deletes: ["secrets#*", "revisions", "channels", "urls"],
+    deletes: ["analyses", "secrets#*", "revisions", "channels", "urls"],
     due: true,
     deadLetters: "count",
     decrypts: [],

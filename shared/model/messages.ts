@@ -24,6 +24,7 @@ const messageSchema = z.discriminatedUnion("type", [
     others: z.array(cluster).optional(),
   }),
   z.object({ type: z.literal("notify"), upgrade, delivery: z.string() }),
+  z.object({ type: z.literal("analyse-rollout"), upgrade }),
   z.object({ type: z.literal("finish-apply") }),
   /** `after` is how far through the overdue records an earlier sweep had come, and `part` how many came before. */
   z.object({ type: z.literal("sweep"), after: z.string().optional(), part: z.int().min(0).optional() }),

@@ -35,3 +35,16 @@ export function hasStopped(phase: RolloutPhase | undefined): boolean {
 export function hasEnded(phase: RolloutPhase): boolean {
   return phase === "Succeeded" || phase === "Failed" || phase === "Aborted" || phase === "Superseded";
 }
+
+interface Shown<Phase> {
+  phase: Phase;
+  reason?: string;
+  waiting?: object;
+  stopped?: boolean;
+}
+
+/** What people are shown for a rollout or a stage. Scripts rely on `phase`, which stays Running through a freeze. */
+export function displayPhase<Phase>(state: Shown<Phase>): Phase | "Waiting" | "Paused" | "Stopped" {
+  if (state.stopped) return state.reason === "Paused" ? "Paused" : "Stopped";
+  return state.waiting ? "Waiting" : state.phase;
+}

@@ -18,7 +18,7 @@ import { CLUSTER, CLUSTER_ROLLOUT, REVISION, ROLLOUT, UPGRADE } from "./record-t
 import { dropRetiredCredential } from "./remove-cluster.ts";
 import type { Table } from "./table.ts";
 import { saveClusterRollout } from "./tasks.ts";
-import { enqueue, type Transaction } from "./transaction.ts";
+import { enqueue, type State, type Transaction } from "./transaction.ts";
 
 export interface ClusterRolloutKey {
   upgrade: string;
@@ -48,7 +48,7 @@ export async function loadRevisions(table: Table, digests: string[], known: Map<
 
 /** Undefined if one of the records has been deleted since the message was sent. `written` is not read again. */
 export async function loadClusterContext(
-  { table, clock }: HandlerContext,
+  { table, clock }: State,
   key: ClusterRolloutKey,
   revisions = new Map<string, Revision>(),
   written?: ClusterRollout,

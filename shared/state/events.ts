@@ -1,4 +1,6 @@
+import { pinCommands } from "../engine/conditions/commands.ts";
 import type { EventType, NewEvent } from "../model/records/event.ts";
+import { rolloutName } from "../model/records/rollout.ts";
 import type { UpgradeRecord } from "../model/records/upgrade-record.ts";
 import { DELIVERY, EVENT } from "./record-types.ts";
 import type { Transaction } from "./transaction.ts";
@@ -7,7 +9,11 @@ const NOTIFIED_BY_DEFAULT: EventType[] = ["Failed", "Stalled", "ApprovalNeeded",
 
 /** Adds an audit event, and the Upgrade's notifications for it, to the transaction that records what happened. */
 export function recordEvent(transaction: Transaction, happened: NewEvent, upgrade?: UpgradeRecord): void {
-  const event = { ...happened, id: transaction.state.newId(), at: transaction.state.clock.now() };
+  // It may be read days later, when another rollout is the newest.
+  const newest = upgrade?.newest && rolloutName({ upgrade: upgrade.resource.metadata.name, number: upgrade.newest });
+  const rollout = happened.rollout ?? newest;
+  const message = rollout ? pinCommands(happened.message, rollout) : happened.message;
+  const event = { ...happened, message, id: transaction.state.newId(), at: transaction.state.clock.now() };
   transaction.overwrite(EVENT, event);
   transaction.events.push(event);
   if (!upgrade) return;

@@ -42,6 +42,7 @@ export const keys = {
     partition: `upgrade#${upgrade}`,
     sort: `rollout#${padded(number, 8)}`,
   }),
+  analysis: (upgrade: string): Key => ({ partition: "analyses", sort: upgrade }),
   stateCounts: (upgrade: string, number: number): Key => ({ partition: `upgrade#${upgrade}`, sort: `tally#${number}` }),
   slots: (upgrade: string, pool: string): Key => ({ partition: `upgrade#${upgrade}`, sort: `slots#${pool}` }),
   selection: (upgrade: string, number: number, command: string, index: number): Key => ({

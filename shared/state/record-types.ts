@@ -3,6 +3,7 @@ import type { Key } from "../adapters/store.ts";
 import { digestOf } from "../data/digest.ts";
 import { reasonSchema } from "../model/reasons.ts";
 import { callSchema, presenceSchema, replyPartSchema } from "../model/records/agent.ts";
+import { analysisSchema } from "../model/records/analysis.ts";
 import { calendarRecordSchema } from "../model/records/calendar-record.ts";
 import {
   clusterLockSchema,
@@ -55,6 +56,7 @@ export const CALL = recordType(callSchema, (r) => keys.call(r.cluster, r.id));
 export const REPLY_PART = recordType(replyPartSchema, (r) => keys.replyPart(r.cluster, r.call, r.index));
 export const EVENT = recordType(eventSchema, (r) => keys.event(r.at, r.id));
 export const UPGRADE = recordType(upgradeRecordSchema, (r) => keys.upgrade(r.resource.metadata.name));
+export const ANALYSIS = recordType(analysisSchema, (r) => keys.analysis(r.upgrade));
 export const CHANNEL = recordType(channelSchema, ({ url, clusterId }) =>
   keys.channel(digestOf(clusterId === undefined ? url : [url, clusterId], 32)),
 );

@@ -76,7 +76,9 @@ describe.each(QUEUE_NAMES)("the queue %s", (name) => {
       {
         EventSourceArn: arnOf(`${name}-queue/Live`),
         FunctionResponseTypes: ["ReportBatchItemFailures"],
-        ...(name !== "finish-apply" && { ScalingConfig: { MaximumConcurrency: expect.any(Number) } }),
+        ...(!["analyse-rollout", "finish-apply"].includes(name) && {
+          ScalingConfig: { MaximumConcurrency: expect.any(Number) },
+        }),
       },
     ]);
     expect(lambda(name).RecursiveLoop).toBe(QUEUES.includes(name) ? "Allow" : "Terminate");

@@ -38,9 +38,7 @@ export class Metrics {
   }
 
   async text(state: State, queue: LocalQueue): Promise<string> {
-    const statuses = await Promise.all(
-      (await liveUpgrades(state.table)).map((upgrade) => statusOf(state, upgrade, true)),
-    );
+    const statuses = await Promise.all((await liveUpgrades(state.table)).map((upgrade) => statusOf(state, upgrade)));
     const now = state.clock.now();
     this.#lag.set(Math.max(0, now - ((await queue.nextVisibleAt()) ?? now)) / SECOND);
     for (const gauge of [this.#phase, this.#clusters, this.#deferred]) gauge.reset();

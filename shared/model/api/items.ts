@@ -5,7 +5,7 @@ import { rolloutPhaseSchema } from "../phases.ts";
 import { eventSchema } from "../records/event.ts";
 import { roleSchema } from "../records/token.ts";
 import { clusterStateSchema, upgradeStateSchema } from "./replies.ts";
-import { countsSchema, explainedShape, statusSchema, targetSchema, timeSchema } from "./views.ts";
+import { countsSchema, explainedShape, statusSchema, targetSchema, timeSchema, waitingSchema } from "./views.ts";
 
 // What `get` lists. A resource has the shape that it has in a file, and `status` is ignored when it is applied again.
 
@@ -59,6 +59,7 @@ export const rolloutItemSchema = z.object({
   upgrade: z.string(),
   phase: rolloutPhaseSchema,
   ...explainedShape,
+  waiting: waitingSchema.optional(),
   createdAt: timeSchema,
   targets: z.array(targetSchema),
   rollback: statusSchema.shape.rollback,

@@ -143,9 +143,10 @@ function steer<In extends z.ZodType>(path: string, summary: string, input: In): 
  */
 const TABLE = {
   status: {
-    ...route("viewer", "GET", "/v1/upgrades/{upgrade}/status", "An Upgrade's newest rollout"),
+    ...route("viewer", "GET", "/v1/upgrades/{upgrade}/status", "An Upgrade's newest rollout, or the one named"),
     input: z.strictObject({
       upgrade: name,
+      rollout: name.optional(),
       summary: z.boolean().optional(),
       /** For `run` itself, whose name may pass to another meanwhile: a digest of its clusters. */
       run: name.optional(),

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { rolloutPhaseSchema } from "../phases.ts";
 import { reasonSchema } from "../reasons.ts";
 import { roleSchema } from "../records/token.ts";
-import { explainedShape, nodeStatusSchema, timeSchema } from "./views.ts";
+import { explainedShape, nodeStatusSchema, timeSchema, waitingSchema } from "./views.ts";
 
 // The parts of replies that need no resource's schema. The dashboard bundles them.
 
@@ -60,6 +60,7 @@ export const upgradeStateSchema = z.object({
   rollout: z.string().optional(),
   phase: rolloutPhaseSchema,
   ...explainedShape,
+  waiting: waitingSchema.optional(),
   paused: z.boolean(),
   /** It came from `run`, and was not applied. */
   fromRun: z.boolean().optional(),

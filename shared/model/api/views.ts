@@ -2,6 +2,7 @@ import * as z from "zod";
 import { osResultSchema } from "../os-result.ts";
 import { clusterPhaseSchema, nodePhaseSchema, rolloutPhaseSchema, stagePhaseSchema } from "../phases.ts";
 import { reasonSchema } from "../reasons.ts";
+import { commonTraitSchema, coverageSchema } from "./findings.ts";
 
 // What users read. Their scripts depend on every field here.
 
@@ -15,6 +16,10 @@ export const explainedShape = {
   nextCheckAt: timeSchema.optional(),
 };
 export type Explained = z.infer<z.ZodObject<typeof explainedShape>>;
+
+/** Nothing moves until `reason` has cleared. `until` is when the first cluster can go on, if the calendar tells. */
+export const waitingSchema = z.object({ reason: reasonSchema, until: timeSchema.optional() });
+export type Waiting = z.infer<typeof waitingSchema>;
 
 export const nodeStatusSchema = z.object({
   name: z.string(),
@@ -43,7 +48,7 @@ const clusterStatusSchema = z.object({
   stage: z.string().optional(),
   phase: clusterPhaseSchema,
   ...explainedShape,
-  /** A node counts once for each Plan that selects it. */
+  /** A node counts once for each Plan that selects it. Absent until there is one to count. */
   progress: z.object({ done: z.number(), total: z.number() }).optional(),
   stops: clusterStopsSchema,
   expedited: expeditedSchema,
@@ -59,6 +64,9 @@ const stageStatusSchema = z.object({
   name: z.string(),
   phase: stagePhaseSchema,
   ...explainedShape,
+  waiting: waitingSchema.optional(),
+  /** It has not ended, and starts nothing: its rollout is paused or has ended. `reason` says which. */
+  stopped: z.boolean().optional(),
   counts: countsSchema,
   /** It starts only once it is approved. */
   approval: z.boolean().optional(),
@@ -82,18 +90,27 @@ export const statusSchema = z.object({
   upgrade: z.string(),
   /** Absent while the Upgrade waits for a target. */
   rollout: z.string().optional(),
+  /** Only if `rollout` is an older one: the Upgrade's newest. */
+  newest: z.string().optional(),
   /** The rollout takes nodes back from its `targets`, to which the rollout `of` had taken them. */
   rollback: z.object({ of: z.string(), by: z.string() }).optional(),
   /** A command that is sent with it is refused if what it would affect has changed since. */
   revision: z.string().optional(),
   phase: rolloutPhaseSchema,
   ...explainedShape,
+  waiting: waitingSchema.optional(),
   /** The phase is final, and no node is still in progress. */
   ended: z.boolean(),
   /** Clusters that have a node in progress, or are about to. */
   inProgress: z.number(),
   /** At the pace so far, if nothing else delays it. Absent before any upgrade, and while a stage is Blocked. */
   estimatedEndAt: timeSchema.optional(),
+  /** For the stages that have yet to pass. Absent if there is nothing to say. */
+  coverage: coverageSchema.optional(),
+  /** The most telling first. Absent without both a failed and an upgraded cluster, or if nothing sets them apart. */
+  commonToFailures: z.array(commonTraitSchema).optional(),
+  /** In a large fleet, when those three were worked out. */
+  analysedAt: timeSchema.optional(),
   targets: z.array(targetSchema),
   stages: z.array(stageStatusSchema),
   counts: countsSchema,

@@ -64,7 +64,7 @@ describe("a stale backup", () => {
     const waiting = await outcome(TICK_MS);
     expect(waiting).toMatchObject(WAITS);
     expect(waiting.message).toMatch(
-      /^Node w1 has run Plan patch since the restored backup of Mon 2027-01-04 12:2.* a later round .* 1 more node.* fleetroll skip os edge.* fleetroll retry os edge$/,
+      /^Node w1 has run Plan patch since the restored backup of Mon 2027-01-04 12:2.* a later round .* 1 more node.* fleetroll skip os edge.* fleetroll retry os edge --rollout os-\d$/,
     );
     await next.api.retry({ upgrade: "os", cluster: "edge" });
     const { phase, ran } = await outcome();

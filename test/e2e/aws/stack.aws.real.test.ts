@@ -25,7 +25,7 @@ const [cluster, aws] = await Promise.all([
 ]);
 const FUNCTIONS = Object.keys(aws.functions);
 
-const takesPartInRollouts = (name) => !["finish-apply", "prepare-table"].includes(name);
+const takesPartInRollouts = (name) => !["analyse-rollout", "finish-apply", "prepare-table"].includes(name);
 
 const SIGNING_KEY = btoa("the key that signs webhooks");
 const PASSWORD = "the-password-of-the-registry";

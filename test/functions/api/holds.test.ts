@@ -232,7 +232,9 @@ describe("a hold hides nothing that the release has done", () => {
     await t.untilReason("Soaking");
     await t.api.hold({ cluster: "canary-2", until });
     t.clusters["canary-2"].takeApiAway();
-    expect((await t.statusAfter(2 * HOUR)).message).toMatch(/It is held, but .* fleetroll skip up canary-2$/);
+    expect((await t.statusAfter(2 * HOUR)).message).toMatch(
+      /It is held, but .* fleetroll skip up canary-2 --rollout up-1$/,
+    );
     const { items } = await t.api.preview({ resources: [], asApply: true });
     expect(items[0].clusters[1].blockers).toMatchObject([{ reason: "Unreachable" }]);
   });
