@@ -12,7 +12,7 @@ import { newestRollout } from "../../shared/state/rollouts.ts";
 import type { Table } from "../../shared/state/table.ts";
 import type { State } from "../../shared/state/transaction.ts";
 import { upgradeNamed } from "./lookup.ts";
-import { phaseIn, stageNameOf } from "./views.ts";
+import { conditionFor, phaseIn, stageNameOf } from "./views.ts";
 
 const GROUPED_PER_PAGE = 2000;
 
@@ -29,7 +29,7 @@ async function withCondition(
   const clusterRollout = await table.get(CLUSTER_ROLLOUT, keys.clusterRollout(rollout.upgrade, first));
   const why = clusterRollout && clusterCondition(upgrade, rollout, clusterRollout);
   if (!why || why.reason !== (group.reason ?? why.reason)) return group;
-  return { ...group, reason: why.reason, message: why.message };
+  return { ...group, ...conditionFor({ upgrade, rollout }, why) };
 }
 
 /** From each cluster's inventory, which also sees an uncordon by hand. A failure reports its own cordons. */

@@ -19,7 +19,7 @@ import { ranges } from "../../../shared/state/keys.ts";
 import { TASK } from "../../../shared/state/record-types.ts";
 import { liveUpgrades, loadRolloutContext } from "../../../shared/state/rollouts.ts";
 import { clusterNamed, upgradeNamed } from "../lookup.ts";
-import { MAX_NODES } from "../status.ts";
+import { MAX_NODES } from "../status-clusters.ts";
 import { isCurrent, phaseIn } from "../views.ts";
 import { loadRecords, type RolloutRecords } from "./command.ts";
 import { checkExpedite } from "./expedite.ts";
