@@ -1,8 +1,10 @@
 import { UserError } from "../shared/errors.ts";
 import { MAX_NAMESPACES } from "../shared/model/api/operations.ts";
+import { dayOrInstantSchema } from "../shared/model/calendar.ts";
 import { DEFAULT_NAMESPACE } from "../shared/model/metadata.ts";
 import { dnsLabelSchema } from "../shared/model/names.ts";
 import { quoted } from "../shared/text/wording.ts";
+import { isoTime } from "../shared/time/clock.ts";
 import { parseDuration } from "../shared/time/duration.ts";
 
 /** Returns the deadline, in epoch milliseconds. */
@@ -12,6 +14,17 @@ export function parseTimeout(timeout: string | undefined): number | undefined {
   if (ms === undefined)
     throw new UserError(`--timeout ${quoted(timeout)} is not a duration; write one like 90s, 10m or 1h30m.`);
   return Date.now() + ms;
+}
+
+/** A day or an instant as the API takes it. A duration counts back from now. */
+export function parsePastTime(flag: string, text: string | undefined): string | undefined {
+  if (text === undefined) return undefined;
+  const ago = parseDuration(text);
+  const time = ago === undefined ? dayOrInstantSchema.safeParse(text).data : isoTime(Date.now() - ago);
+  if (time !== undefined) return time;
+  throw new UserError(
+    `${flag} ${quoted(text)} is not a time; write a duration such as 24h or 7d, a day as YYYY-MM-DD, or an instant as YYYY-MM-DDThh:mm:ssZ.`,
+  );
 }
 
 /** Reads `CLUSTER` or `CLUSTER/NODE`. */

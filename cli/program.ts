@@ -275,6 +275,40 @@ function addPipelineCommands(program: Command): void {
   }
 }
 
+function addReportCommands(program: Command): void {
+  const report = addCommand(program, "report", "Report what runs where, or what a rollout did");
+  report.example("report versions -o csv");
+  addCommand(report, "versions", "List each cluster's and node's version, OS and kernel, with the end of support")
+    .example("report versions -l ring=production -o csv")
+    .withOutput("csv", "markdown")
+    .option("-l, --selector <selector>", "only the clusters with these labels")
+    .runs(async () => (await import("./commands/report-versions.ts")).reportVersions);
+
+  addCommand(report, "rollout", "List what a rollout changed, who approved it, and what was overridden")
+    .example("report rollout kubernetes-3 -o markdown")
+    .argument("<name>", "a rollout's name, or an Upgrade's for its newest rollout")
+    .withOutput("csv", "markdown")
+    .runs(async () => (await import("./commands/report-rollout.ts")).reportRollout);
+
+  const support = addCommand(program, "support-table", "Show or replace the dates on which support for versions ends");
+  support.example("support-table show > support.yaml");
+  addCommand(support, "show", "Print the support table that is in use, as YAML")
+    .example("support-table show > support.yaml")
+    .withOutput()
+    .runs(async () => (await import("./commands/support-table.ts")).show);
+
+  addCommand(support, "set", "Replace the support table")
+    .example("support-table set support.yaml")
+    .argument("<file>", "the new table, or - for standard input")
+    .withReason()
+    .runs(async () => (await import("./commands/support-table.ts")).set);
+
+  addCommand(support, "reset", "Go back to the built-in support table")
+    .example("support-table reset")
+    .withReason()
+    .runs(async () => (await import("./commands/support-table.ts")).reset);
+}
+
 function addInspectionCommands(program: Command): void {
   addCommand(program, "status", "Show an Upgrade's newest rollout, or an older one")
     .example("status run --watch")
@@ -305,7 +339,11 @@ function addInspectionCommands(program: Command): void {
     .withOutput()
     .option("-l, --selector <selector>", "only those with these labels; for nodes, their cluster's labels")
     .option("--cluster <name>", "only those of this cluster")
+    .option("--since <time>", "for events: from this long ago, such as 24h, or from this day (in UTC) or instant")
+    .option("--until <time>", "for events: up to this long ago, through this day, or up to this instant")
     .runs(async () => (await import("./commands/get.ts")).get);
+
+  addReportCommands(program);
 
   addCommand(program, "ui", "Show a pipeline's dashboard on this machine")
     .example("ui --server https://fleetroll.example.com:7600")

@@ -105,16 +105,20 @@ export function warnIfIdle(session: Session): void {
   if (isIdle(session)) warn(IDLE_HOME_WARNING);
 }
 
-/** Reads every page of a list. A page may be empty and still have a next one. */
-export async function listAll<Item>(
-  page: (after: string | undefined) => Promise<{ items: Item[]; next?: string }>,
-): Promise<Item[]> {
-  const all: Item[] = [];
+type PageReader<Item> = (after: string | undefined) => Promise<{ items: Item[]; next?: string }>;
+
+/** Asks for each page when the one before has been used. A page may be empty and still have a next one. */
+export async function* pagesOf<Item>(page: PageReader<Item>): AsyncIterable<Item[]> {
   let after: string | undefined;
   do {
     const { items, next } = await page(after);
-    all.push(...items);
+    yield items;
     after = next;
   } while (after !== undefined);
+}
+
+export async function listAll<Item>(page: PageReader<Item>): Promise<Item[]> {
+  const all: Item[] = [];
+  for await (const items of pagesOf(page)) all.push(...items);
   return all;
 }

@@ -12,6 +12,7 @@ import { escapeControls } from "../../shared/text/escape-controls.ts";
 import { nearest, suggestChoice } from "../../shared/text/suggest.ts";
 import { quoted } from "../../shared/text/wording.ts";
 import { formatTime, formatTimestamp } from "../../shared/time/format-time.ts";
+import { parsePastTime } from "../arguments.ts";
 import { printList, warn } from "../output/print.ts";
 import { formatCounts, formatTargets, formatUntil } from "../output/status.ts";
 import { formatAge, formatTable } from "../output/table.ts";
@@ -21,6 +22,8 @@ import { listAll, type PipelineFlags, withSession } from "../session.ts";
 export interface GetOptions extends PipelineFlags {
   selector?: string;
   cluster?: string;
+  since?: string;
+  until?: string;
 }
 
 const MAX_BODY_CHARACTERS = 200;
@@ -41,7 +44,7 @@ async function getDeadLetters(queue: string | undefined, options: GetOptions): P
   if (list.truncated) warn("The list is cut short: a queue has more dead letters than these.");
 }
 
-type Query = Input<"listClusters">;
+type Query = Input<"listEvents">;
 type Lister = (api: Api, query: Query) => Promise<{ items: unknown[]; table: string[] }>;
 
 function lister<Item>(
@@ -176,10 +179,13 @@ export async function get(given: string, name: string | undefined, options: GetO
   const plural = given.toLowerCase().replace(/s?$/, "s");
   const kind = LISTABLE_KINDS.find((each) => each === plural);
   if (!kind) throw new UserError(`There is no list of ${quoted(given)}. ${suggestChoice(plural, LISTABLE_KINDS)}`);
+  const [since, until] = [parsePastTime("--since", options.since), parsePastTime("--until", options.until)];
+  const period = (since ?? until) === undefined ? undefined : { since, until };
+  if (period && kind !== "events") throw new UserError("--since and --until are only for events. Leave them out.");
   if (kind === "dead-letters") return getDeadLetters(name, options);
   const { selector, cluster } = options;
   const { items, table } = await withSession(options, "existing-or-empty", async ({ api }) => {
-    const found = await KINDS[kind](api, { name, selector, cluster });
+    const found = await KINDS[kind](api, { name, selector, cluster, ...period });
     if (kind === "events" && found.items.length === 0) await refuseUnknown(api, { name, cluster });
     if (kind === "nodes" && found.items.length === 0) await suggestNode(api, { name, selector, cluster });
     return found;

@@ -67,6 +67,10 @@ export function readTextFile(path: string): Promise<string> {
   return collectText(readChunks(path));
 }
 
+export function readStandardInput(): Promise<string> {
+  return collectText(process.stdin);
+}
+
 /** False for a link that leads nowhere, or in a circle. */
 export function isFolder(path: string): boolean {
   return existsSync(path) && statSync(path).isDirectory();
@@ -138,7 +142,7 @@ export async function listSources(
   }
   for (const file of files.flatMap(splitAtCommas)) {
     if (file === "-") {
-      sources.set(file, { name: "stdin", origin: "named", read: (): Promise<string> => collectText(process.stdin) });
+      sources.set(file, { name: "stdin", origin: "named", read: readStandardInput });
     } else if (URL_START.test(file)) {
       findings.problem("-f", "takes files and folders, not URLs; download it, or pipe it to -f -");
     } else {

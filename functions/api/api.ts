@@ -7,6 +7,7 @@ import { VERSION } from "../../shared/product.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER } from "../../shared/state/record-types.ts";
 import { refuseWhileRestoring } from "../../shared/state/restoring.ts";
+import { loadSupportTable } from "../../shared/state/support.ts";
 import { enqueue } from "../../shared/state/transaction.ts";
 import { importAgent, revokeAgent } from "./agents.ts";
 import { apply } from "./apply/apply.ts";
@@ -24,6 +25,9 @@ import { clusterNamed } from "./lookup.ts";
 import { carryOut } from "./orders/carry-out.ts";
 import { preview } from "./preview.ts";
 import { previewRollback } from "./preview-rollback.ts";
+import { listRolloutEvents, listRolloutNodes, reportRollout } from "./reports/rollout.ts";
+import { setSupportTable } from "./reports/support-table.ts";
+import { reportVersions } from "./reports/versions.ts";
 import { status } from "./status.ts";
 import { expedite } from "./steer/expedite.ts";
 import { hold, unhold } from "./steer/hold.ts";
@@ -65,6 +69,13 @@ function operationsIn(context: ApiContext, role: Role): Api {
     listRollouts: (input) => listRollouts(context, input),
     listNodes: (input) => listNodes(context, input),
     listEvents: (input) => listEvents(context, input),
+    reportVersions: (input) => reportVersions(context, input),
+    reportRollout: (input) => reportRollout(context, input),
+    listRolloutEvents: (input) => listRolloutEvents(context, input),
+    listRolloutNodes: (input) => listRolloutNodes(context, input),
+    getSupportTable: () => loadSupportTable(context.table),
+    setSupportTable: (input) => notRestoring().then(() => setSupportTable(context, input)),
+    resetSupportTable: (input) => notRestoring().then(() => setSupportTable(context, input)),
     listDeadLetters: (input) => listDeadLetters(context, input),
     pause: (input) => setPause(context, input, true),
     resume: (input) => setPause(context, input, false),

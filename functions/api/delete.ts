@@ -33,7 +33,7 @@ async function deleteRecord(context: DeleteContext, transaction: Transaction, on
   const warnings = await deletionWarnings(context, [one]);
   // Read last, since a busy rollout changes while the fleet is being read.
   const { id, write, event } = await deletionEdit(context, one);
-  await write?.(transaction);
+  await write?.(transaction, { by: context.by });
   return { subject: titleOf(id), place: event, deleted: [one], warnings };
 }
 

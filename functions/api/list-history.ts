@@ -2,22 +2,23 @@ import { pinCommands } from "../../shared/engine/conditions/commands.ts";
 import { stageOf } from "../../shared/engine/rollout/assignment.ts";
 import { UserError } from "../../shared/errors.ts";
 import type { EventItem, RolloutItem } from "../../shared/model/api/items.ts";
-import type { Output } from "../../shared/model/api/operations.ts";
+import type { Input, Output } from "../../shared/model/api/operations.ts";
+import { isDate } from "../../shared/model/calendar.ts";
 import type { Event } from "../../shared/model/records/event.ts";
 import { type Rollout, rolloutName } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { readStateCounts } from "../../shared/state/cluster-rollouts.ts";
-import { ranges } from "../../shared/state/keys.ts";
+import { keys, ranges } from "../../shared/state/keys.ts";
 import { EVENT, ROLLOUT, UPGRADE } from "../../shared/state/record-types.ts";
 import type { State } from "../../shared/state/transaction.ts";
-import { isoTime } from "../../shared/time/clock.ts";
+import { DAY, isoTime } from "../../shared/time/clock.ts";
 import { DEFAULT_PAGE, type ListInput, labelFilter } from "./list-resources.ts";
 import { clusterNamed, notFound, parsePageToken } from "./lookup.ts";
 import { recordedState } from "./past-status.ts";
 import { statusOf } from "./status.ts";
 import { phaseCounts, rollbackIn, targetsIn } from "./views.ts";
 
-async function rolloutItem(state: State, upgrade: UpgradeRecord, rollout: Rollout): Promise<RolloutItem> {
+export async function rolloutItem(state: State, upgrade: UpgradeRecord, rollout: Rollout): Promise<RolloutItem> {
   const name = rolloutName(rollout);
   const live = rollout.number === upgrade.newest ? await statusOf(state, upgrade) : undefined;
   const current = live?.rollout === name ? live : undefined;
@@ -63,11 +64,22 @@ export async function listRollouts(state: State, input: ListInput): Promise<Outp
   return { items };
 }
 
+/** A day is whole, in UTC. */
+function instantOf(time: string, ofDay: "start" | "end"): number {
+  return Math.max(0, Date.parse(time) + (ofDay === "end" && isDate(time) ? DAY : 0));
+}
+
 /** Oldest first. `name` is an Upgrade's, or a rollout's. */
-export async function listEvents({ table }: State, input: ListInput): Promise<Output<"listEvents">> {
+export async function listEvents({ table }: State, input: Input<"listEvents">): Promise<Output<"listEvents">> {
   if (input.selector !== undefined) throw new UserError("Events have no labels. Name an Upgrade, or give --cluster.");
-  const { name, cluster, after, limit = DEFAULT_PAGE } = input;
-  const { records, next } = await table.page(EVENT, { ...ranges.events, after, limit });
+  const { name, cluster, limit = DEFAULT_PAGE } = input;
+  const since = input.since === undefined ? undefined : instantOf(input.since, "start");
+  const until = input.until === undefined ? Number.POSITIVE_INFINITY : instantOf(input.until, "end");
+  if (since !== undefined && since > until) throw new UserError("--since is after --until. Swap them.");
+  const after = input.after ?? (since === undefined ? undefined : keys.event(since, "").sort);
+  const page = await table.page(EVENT, { ...ranges.events, after, limit });
+  const records = page.records.filter(({ at }) => at < until);
+  const next = records.length < page.records.length ? undefined : page.next;
   const wanted = (event: Event): boolean =>
     (name === undefined || name === event.upgrade || name === event.rollout) &&
     (cluster === undefined || cluster === event.cluster);

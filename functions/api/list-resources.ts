@@ -12,7 +12,7 @@ import { FROM_RUN_ANNOTATION, type Labels } from "../../shared/model/labels.ts";
 import { OWN_API_VERSION } from "../../shared/model/metadata.ts";
 import { isDnsSubdomain } from "../../shared/model/names.ts";
 import type { Presence } from "../../shared/model/records/agent.ts";
-import { type ClusterRecord, holdAt, isImported, labelsOf } from "../../shared/model/records/cluster-record.ts";
+import { type ClusterRecord, holdAt, isImported, isLive, labelsOf } from "../../shared/model/records/cluster-record.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { HIDDEN } from "../../shared/model/secret.ts";
 import { plansOf } from "../../shared/model/upgrade.ts";
@@ -56,7 +56,7 @@ async function namedOrPage<T extends object>(
   return table.page(kind, { ...range, after, limit: Math.min(limit, RESOURCES_PER_PAGE) });
 }
 
-export function labelFilter({ selector }: ListInput): (labels: Labels | undefined) => boolean {
+export function labelFilter({ selector }: Pick<ListInput, "selector">): (labels: Labels | undefined) => boolean {
   const parsed = selector === undefined ? {} : parseSelector(selector);
   return (labels) => matches(parsed, labels ?? {});
 }
@@ -111,6 +111,13 @@ async function loadPresences(
   return new Map(found.flatMap((presence) => (presence ? [[presence.cluster, presence]] : [])));
 }
 
+/** Without the deleted ones. A run's cluster that was later imported under another name is listed once. */
+export async function listedClusters(table: Table, known: ClusterRecord[]): Promise<ClusterRecord[]> {
+  const live = known.filter(isLive);
+  const fleetRecords = await Promise.all(live.map((each) => (each.fromRun ? inFleet(table, each) : undefined)));
+  return live.filter((_cluster, index) => fleetRecords[index]?.uid === undefined);
+}
+
 export async function listClusters(state: State, input: ListInput): Promise<Output<"listClusters">> {
   const { table, clock } = state;
   const wanted = labelFilter(input);
@@ -119,12 +126,9 @@ export async function listClusters(state: State, input: ListInput): Promise<Outp
     name === undefined
       ? await pageOfKnownClusters(table, after, limit)
       : { records: [await clusterNamed(table, name)], next: undefined };
-  const live = records.filter((cluster) => cluster.deletedAt === undefined && wanted(labelsOf(cluster)));
-  // A run's cluster that was later imported under another name is listed once.
-  const fleetRecords = await Promise.all(
-    live.map((each) => (each.fromRun && name === undefined ? inFleet(table, each) : undefined)),
+  const shown = (name === undefined ? await listedClusters(table, records) : records).filter((cluster) =>
+    wanted(labelsOf(cluster)),
   );
-  const shown = live.filter((_cluster, index) => fleetRecords[index]?.uid === undefined);
   const presences = await loadPresences(state, records, after);
   const items = shown.map((cluster) =>
     withAgent(clusterItem(cluster, clock.now()), cluster, presences.get(cluster.name), clock.now()),

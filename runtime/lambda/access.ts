@@ -30,7 +30,7 @@ const FORMAT = ["migration"];
 const CLUSTER_ROLLOUTS = ["cluster#*", "roster#*", "upgrade#*"];
 /** What a ClusterContext is loaded from. */
 const CLUSTER_CONTEXT = [...FORMAT, "upgrades", "upgrade#*", "clusters*", "cluster#*", "identities", "calendars"];
-const ROLLOUTS = [...CLUSTER_CONTEXT, "roster#*"];
+const ROLLOUTS = [...CLUSTER_CONTEXT, "support", "roster#*"];
 /** Any handler may have to record a message loop. */
 const AUDIT = ["events", "runaways"];
 
@@ -159,6 +159,7 @@ export const ACCESS: Record<FunctionName, Access> = {
       ...STEERED,
       ...FORMAT,
       "calendars",
+      "support",
       "plans*",
       "secrets*",
       "urls",

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { overridesOf } from "../engine/rollout/origin.ts";
 import type { VaultContext } from "../handler-context.ts";
 import { idOf, type ResourceId, resourceIdSchema, titleOf } from "../model/api/changes.ts";
 import { type Input, OPERATIONS } from "../model/api/operations.ts";
@@ -100,9 +101,11 @@ export async function transactionOfEdits(
   const transaction = new Transaction(state);
   for (const edit of edits) {
     if (!edit.write) continue;
-    await edit.write(transaction);
+    await edit.write(transaction, { by, note: change.reason });
+    const { upgrade } = edit;
+    const made = upgrade && { generation: upgrade.generation, overrides: overridesOf(upgrade, state.clock.now()) };
     const event = eventOf(edit, change);
-    if (event) recordEvent(transaction, { ...event, by });
+    if (event) recordEvent(transaction, { ...event, ...made, by });
   }
   return transaction;
 }

@@ -1,6 +1,7 @@
 import { unlessLost } from "../adapters/vault.ts";
 import { sameData } from "../data/digest.ts";
 import { secretHash } from "../engine/plan-hash.ts";
+import { describeOverride } from "../engine/rollout/origin.ts";
 import type { VaultContext } from "../handler-context.ts";
 import { type AppliedItem, type FieldChange, idOf, type ResourceId, titleOf } from "../model/api/changes.ts";
 import type { Calendar } from "../model/calendar.ts";
@@ -11,7 +12,7 @@ import type { Plan } from "../model/plan.ts";
 import type { Condition } from "../model/reasons.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
 import type { NewEvent } from "../model/records/event.ts";
-import type { UpgradeRecord } from "../model/records/upgrade-record.ts";
+import type { Author, UpgradeRecord } from "../model/records/upgrade-record.ts";
 import type { Resource } from "../model/resource.ts";
 import { type Secret, secretContent } from "../model/secret.ts";
 import type { Upgrade } from "../model/upgrade.ts";
@@ -23,7 +24,6 @@ import { openSecret, sealSecret } from "../state/sealed.ts";
 import type { Table } from "../state/table.ts";
 import type { Transaction } from "../state/transaction.ts";
 import { listOf } from "../text/wording.ts";
-import { formatTime } from "../time/format-time.ts";
 import { clusterDocument, type Document, fieldsBetween, resourceDocument, secretDocument } from "./fields.ts";
 import { inputsOf, nextGeneration, putGeneration } from "./generations.ts";
 
@@ -82,7 +82,7 @@ export interface Edit {
   /** Absent for an Upgrade that was not given, and whose Plans have changed. */
   result?: AppliedItem["result"];
   fields?: FieldChange[];
-  write?(transaction: Transaction): void | Promise<void>;
+  write?(transaction: Transaction, author: Author): void | Promise<void>;
   /** The record that it writes, for a diff to look at. */
   cluster?: ClusterRecord;
   upgrade?: UpgradeRecord;
@@ -178,12 +178,7 @@ export async function calendarEdit({ table }: VaultContext, resource: Calendar, 
 
 function overrideNote({ spec: { override } }: Upgrade, before: Upgrade | undefined): Partial<NewEvent> {
   if (!override || sameData(override, before?.spec.override)) return {};
-  const lifted = [
-    ...(override.windows ? ["the windows"] : []),
-    ...(override.freezes ?? []).map((name) => `freeze ${name}`),
-  ];
-  const message = `It overrides ${listOf(lifted, 10) || "nothing"} until ${formatTime(override.until)}.`;
-  return { message, note: override.reason };
+  return { message: describeOverride(override), note: override.reason };
 }
 
 /** So that an Upgrade's own history shows who caused its next rollout. */
@@ -249,9 +244,9 @@ export async function upgradeEdit(
     ...edit,
     result,
     upgrade: after,
-    async write(transaction) {
-      await replacedRun?.write?.(transaction);
-      await putGeneration(transaction, after, before);
+    async write(transaction, author) {
+      await replacedRun?.write?.(transaction, author);
+      await putGeneration(transaction, { ...after, appliedBy: author }, before);
       // A new Upgrade must not miss a concurrent `pause --all`.
       if (settings) transaction.requireUnchanged(SETTINGS, settings);
       else transaction.requireAbsent(keys.settings());
@@ -271,6 +266,6 @@ export async function dependentUpgradeEdit(
   if (inputs === before.inputs) return [];
   const after = nextGeneration(before, inputs, clock.now());
   const event = plansNote(before.resource.metadata.name);
-  const write: Edit["write"] = (transaction) => putGeneration(transaction, after, before);
+  const write: Edit["write"] = (transaction, appliedBy) => putGeneration(transaction, { ...after, appliedBy }, before);
   return [{ id: idOf(before.resource), event, upgrade: after, write }];
 }

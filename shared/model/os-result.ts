@@ -9,6 +9,8 @@ export const osResultSchema = z.object({
   changed: z.number().optional(),
   rebooted: z.boolean(),
   rebootDue: z.boolean(),
+  /** The one that it has rebooted into. */
+  kernel: z.string().optional(),
 });
 export type OsResult = z.infer<typeof osResultSchema>;
 

@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
 import { sameData } from "../data/digest.ts";
-import { clusterRolloutEvents, taskEvents } from "../engine/cluster/events.ts";
+import { clusterRolloutEvents, heldEvents, taskEvents } from "../engine/cluster/events.ts";
 import type { ClusterContext } from "../engine/context.ts";
 import { preflightEvents } from "../engine/preflight/record.ts";
 import type { HandlerContext } from "../handler-context.ts";
@@ -113,7 +113,8 @@ export async function recordDecision(
       for (const event of taskEvents(after, change)) recordEvent(transaction, event);
     },
     withClusterRollout(transaction: Transaction): void {
-      for (const event of [...preflightEvents(before, after), ...events]) recordEvent(transaction, event);
+      const held = heldEvents({ rollout, cluster: stored.protections?.cluster ?? stored.cluster }, before, after);
+      for (const event of [...preflightEvents(before, after), ...held, ...events]) recordEvent(transaction, event);
       for (const event of clusterRolloutEvents(before, after, !!rollout.rollback))
         recordEvent(transaction, event, upgrade);
       if (before.standing !== after.standing || !sameData(before.slot, after.slot)) {

@@ -24,6 +24,7 @@ const RUN_CLUSTERS = "clusters#run";
 
 export const keys = {
   settings: (): Key => ({ partition: "settings", sort: "pipeline" }),
+  support: (): Key => ({ partition: "support", sort: "table" }),
   journal: (): Key => ({ partition: "applies", sort: "journal" }),
   journalPart: (id: string, index: number): Key => ({ partition: "applies", sort: `part#${id}#${padded(index, 4)}` }),
   plan: (name: string, run?: string): Key => ({ partition: ownedBy("plans", run), sort: name }),

@@ -31,6 +31,7 @@ import {
   settingsSchema,
   upgradeRecordSchema,
 } from "../model/records/upgrade-record.ts";
+import { supportTableSchema } from "../model/support.ts";
 import { keys, ranges } from "./keys.ts";
 import type { RecordType } from "./table.ts";
 
@@ -39,6 +40,7 @@ function recordType<T>(schema: z.ZodType<T>, key: (record: T) => Key): RecordTyp
 }
 
 export const SETTINGS = recordType(settingsSchema, keys.settings);
+export const SUPPORT = recordType(z.object({ table: supportTableSchema }), keys.support);
 export const PLAN = recordType(planRecordSchema, (r) => keys.plan(r.resource.metadata.name, r.run));
 export const CALENDAR = recordType(calendarRecordSchema, (r) => keys.calendar(r.resource.metadata.name));
 export const REVISION = recordType(revisionSchema, (r) => keys.revision(r.digest));

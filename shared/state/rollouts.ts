@@ -1,3 +1,4 @@
+import { heldEvents } from "../engine/cluster/events.ts";
 import { causedByCluster, stageInProgress } from "../engine/conditions/rollout.ts";
 import { replanIfIgnoreChanged } from "../engine/preflight/record.ts";
 import { type Assessment, mayAllBeNewer, type RolloutContext } from "../engine/rollout/assess.ts";
@@ -18,6 +19,7 @@ import {
   stepMessage,
 } from "./cluster-rollouts.ts";
 import { awaitCounters } from "./counters.ts";
+import { recordEvent } from "./events.ts";
 import { keys, ranges } from "./keys.ts";
 import { CLUSTER, CLUSTER_ROLLOUT, ROLLOUT, UPGRADE } from "./record-types.ts";
 import type { Table } from "./table.ts";
@@ -128,6 +130,7 @@ export async function assignClusters(
     if (reactsToEdits(after, upgrade)) result.affected.push(after);
     if (after === before) continue;
     putClusterRollout(transaction, after, before);
+    for (const event of heldEvents({ rollout, cluster }, before, after)) recordEvent(transaction, event);
     transaction.requireUnchanged(CLUSTER, cluster);
     result.changed = true;
   }

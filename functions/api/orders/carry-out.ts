@@ -45,6 +45,8 @@ const SUBJECTS: { [O in Operation]?: (input: Input<O>) => string } = {
   hold: ({ cluster }) => ofCluster({ name: cluster }),
   unhold: ({ cluster }) => ofCluster({ name: cluster }),
   label: ({ cluster }) => ofCluster({ name: cluster }),
+  setSupportTable: () => "support table",
+  resetSupportTable: () => "support table",
   pauseAll: () => "all",
   resumeAll: () => "all",
   redrive: () => "dead letters",

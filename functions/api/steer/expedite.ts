@@ -11,6 +11,7 @@ import { UserError } from "../../../shared/errors.ts";
 import type { ApiContext } from "../../../shared/handler-context.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import type { Receipt } from "../../../shared/model/api/replies.ts";
+import type { Reason } from "../../../shared/model/reasons.ts";
 import { rolloutName } from "../../../shared/model/records/rollout.ts";
 import { loadClusterContext } from "../../../shared/state/cluster-context.ts";
 import { putClusterRollout, stepMessage } from "../../../shared/state/cluster-rollouts.ts";
@@ -106,7 +107,12 @@ export async function expedite(context: ApiContext, command: Input<"expedite">):
       `Cluster ${name} was expedited to ${describeTargets(rollout)}, ${ahead ? "ahead of its stage" : "first in its stage"} ${stage}.`,
       ...(until === undefined ? [] : [`No window or freeze binds it until ${formatInClusterZone(cluster, until)}.`]),
     ].join(" ");
-    recordCommand(context, transaction, command, shown, { type: "Expedited", cluster: name, stage, message });
+    const overrides: Reason[] = [
+      ...(ahead ? (["WaitingForStage"] as const) : []),
+      ...(until === undefined ? [] : (["OutsideWindow", "Frozen"] as const)),
+    ];
+    const event = { cluster: name, stage, overrides: overrides.length > 0 ? overrides : undefined, message };
+    recordCommand(context, transaction, command, shown, { type: "Expedited", ...event });
     putClusterRollout(transaction, after, before);
     transaction.put(ROLLOUT, { ...rollout, expedited }, rollout);
     transaction.requireUnchanged(UPGRADE, upgrade);

@@ -4,6 +4,7 @@ import { sameData } from "../../../shared/data/digest.ts";
 import { releaseName, stoppedByRollback } from "../../../shared/engine/conditions/rollback.ts";
 import { stageOf } from "../../../shared/engine/rollout/assignment.ts";
 import { describeTargets } from "../../../shared/engine/rollout/conclusion.ts";
+import { originOf } from "../../../shared/engine/rollout/origin.ts";
 import { checkPaused, checkSuspended } from "../../../shared/engine/rollout/stage-gate.ts";
 import { startRollout, withRefresh } from "../../../shared/engine/target/resolution.ts";
 import { UserError } from "../../../shared/errors.ts";
@@ -155,7 +156,14 @@ export function startRollback(context: ApiContext, command: Command): Promise<Re
 
     const back: Rollback = { of, since, by: context.by, generation: upgrade.generation, ...scope, ignoresFreezesAt };
     const { plans, gaps, unchanged } = release;
-    const target = { plans, gaps, unchanged, rollback: back };
+    const standing = originOf({ ...upgrade, run: undefined }, now);
+    const lifted = new Set([
+      ...(standing.overrides ?? []),
+      ...(ignoresFreezesAt === undefined ? [] : ["Frozen" as const]),
+    ]);
+    const overrides = lifted.size > 0 ? [...lifted] : undefined;
+    const origin = { ...standing, at: now, by: context.by, note: command.reason, overrides };
+    const target = { plans, gaps, unchanged, rollback: back, origin };
     const { started, previous } = startRollout({ now, upgrade, rollout }, target, context.newId());
     const why = stoppedByRollback({ ...release, number: of }, back, rolloutName(started));
     const stopped =
@@ -202,7 +210,7 @@ export async function releaseAgain(context: ApiContext, command: Input<"retry">)
       transaction.put(RESOLUTION, withRefresh({ ...resolution, aborted, barred: undefined }, now), resolution);
     }
     const text = `The rollback is over, and rollout ${rolloutName(started)} installs ${describeTargets(started)} again.`;
-    recordCommand(context, transaction, command, { ...rest, rollout }, { type: "Retried", message: text });
+    recordCommand(context, transaction, command, { ...rest, rollout: started }, { type: "Retried", message: text });
     for (const event of events) recordEvent(transaction, event, upgrade);
     transaction.send({ type: "resolve-channel", upgrade: command.upgrade });
     return text;

@@ -12,6 +12,7 @@ import { UserError } from "../../../shared/errors.ts";
 import type { ApiContext } from "../../../shared/handler-context.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import type { Receipt } from "../../../shared/model/api/replies.ts";
+import type { Reason } from "../../../shared/model/reasons.ts";
 import { plansDigest, type Rollout, rolloutName, stageRecordOf } from "../../../shared/model/records/rollout.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/record-types.ts";
 import { loadRolloutContext } from "../../../shared/state/rollouts.ts";
@@ -89,7 +90,8 @@ export async function skipStage(context: ApiContext, command: Input<"skip">, nam
     const message = verified
       ? `${describeUnresolved(name, unresolved)}. Rollout ${rolloutName(rollout)} no longer waits for that.`
       : `${subject} was skipped. Later stages start without evidence from it.`;
-    recordCommand(context, transaction, command, records, { type: "Skipped", stage: name, message });
+    const overrides: Reason[] = [verified ? "UnresolvedFailure" : "NothingVerified"];
+    recordCommand(context, transaction, command, records, { type: "Skipped", stage: name, overrides, message });
     const skip = verified ? undefined : { by: context.by, at: context.clock.now() };
     transaction.put(ROLLOUT, markStageSkipped(rollout, name, skip), rollout);
     transaction.requireUnchanged(UPGRADE, upgrade);

@@ -3,9 +3,10 @@
 import { isPreparatoryPart } from "../../model/recipe.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { NewEvent } from "../../model/records/event.ts";
-import type { NodeTask, TaskChange } from "../../model/records/node-task.ts";
+import type { NodeTask, Run, TaskChange } from "../../model/records/node-task.ts";
 import { rolloutName } from "../../model/records/rollout.ts";
 import { formatDuration } from "../../time/duration.ts";
+import type { ClusterContext } from "../context.ts";
 import { STALL_MS } from "../timing.ts";
 
 export function sourceOf({ upgrade, rollout, stage, cluster }: ClusterRollout): Omit<NewEvent, "type" | "message"> {
@@ -31,12 +32,35 @@ export function clusterRolloutEvents(before: ClusterRollout, after: ClusterRollo
 
 /** The audit trail has each node's start and end, and what went wrong in between. */
 export function taskEvents(clusterRollout: ClusterRollout, { before, after }: TaskChange): NewEvent[] {
-  if (!after || !(before?.run || after.run)) return [];
+  const run = before?.run ?? after?.run;
+  if (!after || !run) return [];
   const warnings = (after.warnings ?? []).filter((warning) => !before?.warnings?.includes(warning));
   const events = warnings.map((message): NewEvent => ({ type: "Warning", message }));
   const startOrEnd = describeStartOrEnd(before, after);
-  if (startOrEnd) events.push(startOrEnd);
-  return events.map((event) => ({ ...sourceOf(clusterRollout), node: after.node, ...event }));
+  if (startOrEnd) events.push({ ...startOrEnd, plan: after.plan, ...versionsChangedBy(after, run) });
+  const source = sourceOf({ ...clusterRollout, rollout: run.rollout ?? clusterRollout.rollout });
+  return events.map((event) => ({ ...source, node: after.node, ...event }));
+}
+
+/** `to` is what the run aims for, whether or not it gets there. A kernel is known only once the node runs it. */
+function versionsChangedBy({ part, from, version: to, phase, os }: NodeTask, run: Run): Partial<NewEvent> {
+  if (isPreparatoryPart(part)) return {};
+  if (run.kubernetes || part) return { component: run.kubernetes ? "kubelet" : "control-plane", from, to };
+  if (!run.os) return { component: "plan", from: run.replaces, to };
+  const result = phase === "Succeeded" && { to: os?.rebooted ? os.kernel : run.replaces, os };
+  return { component: "kernel", from: run.replaces, ...result };
+}
+
+/** A hold that was given during the rollout has its own event. */
+export function heldEvents(
+  { rollout, cluster: { hold } }: Pick<ClusterContext, "rollout" | "cluster">,
+  before: ClusterRollout | undefined,
+  after: ClusterRollout,
+): NewEvent[] {
+  const wasHeld = before?.rollout === after.rollout && before.why?.reason === "Held";
+  if (!hold || hold.at >= rollout.createdAt || after.why?.reason !== "Held" || wasHeld) return [];
+  const { reason, message } = after.why;
+  return [{ ...sourceOf(after), type: "ClusterHeld", by: hold.by, note: hold.reason, reason, message }];
 }
 
 function describeStartOrEnd(before: NodeTask | undefined, after: NodeTask): NewEvent | undefined {

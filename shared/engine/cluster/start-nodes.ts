@@ -3,9 +3,10 @@
 import { digestOf } from "../../data/digest.ts";
 import { JOB_STEPS, type JobManifest } from "../../model/job-manifest.ts";
 import { planLabel } from "../../model/labels.ts";
-import { failureMarksOf, isUnfinished } from "../../model/marks.ts";
+import { doneMarkOf, failureMarksOf, isUnfinished } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { Plan } from "../../model/plan.ts";
+import { isKubernetesUpgrade } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { isKubeletPart, isPreparatoryPart } from "../../model/recipe.ts";
 import type { ClusterCondition } from "../../model/records/cluster-rollout.ts";
@@ -302,6 +303,8 @@ export function startTask(
       // The time tells a retry from the run before it, so that no Job's name is used twice.
       id: digestOf([rollout.id, task.cluster, task.node, task.plan, now], 12),
       revision: task.revision,
+      rollout: rollout.number,
+      replaces: plan.os ? node.kernel : isKubernetesUpgrade(plan) ? undefined : doneMarkOf(node, task.plan)?.version,
       tick: rollout.tick,
       restore: upgrade.restored?.at,
       staticPods,

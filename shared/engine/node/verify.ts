@@ -101,7 +101,7 @@ export function awaitNewBoot(context: NodeContext): StepResult {
   const { bootId, heartbeat } = task.run;
   if (!mustReboot(task)) return done(task);
   if (node.bootId !== undefined && node.bootId !== bootId)
-    return done({ ...task, os: { ...task.os, rebooted: true, rebootDue: false } });
+    return done({ ...task, os: { ...task.os, rebooted: true, rebootDue: false, kernel: node.kernel } });
   const timeoutMs = verifyTimeoutMs(upgrade.resource.spec);
   const deadline = withGrace(context, (heartbeat?.at ?? now) + timeoutMs);
   if (now >= deadline) return failed(task, didNotReboot(node.name, timeoutMs));

@@ -116,5 +116,8 @@ export function preflightEvents(
     .filter(
       ({ reason, about }) => !before.preflight?.ignored.some((old) => old.reason === reason && old.about === about),
     )
-    .map((each) => ({ ...place, type: "BlockerIgnored", reason: each.reason, message: ignoredWarning(each) }));
+    .map((each) => {
+      const { reason } = each;
+      return { ...place, type: "BlockerIgnored", reason, overrides: [reason], message: ignoredWarning(each) };
+    });
 }

@@ -8,6 +8,7 @@ import { releaseRolledBack } from "../conditions/rollback.ts";
 import { APPLYING, superseded, upgradeDeleted } from "../conditions/rollout.ts";
 import { RESOLVING, targetChanged } from "../conditions/target.ts";
 import { describeTargets, eventSubject } from "../rollout/conclusion.ts";
+import { originOf } from "../rollout/origin.ts";
 import { earliest, inCaseLost, nextDue, STALL_MS } from "../timing.ts";
 import { abortedIn, findUnchangedPlans, MAX_ABORTED } from "./aborts.ts";
 import type { Choice, TargetContext } from "./choose-target.ts";
@@ -36,13 +37,13 @@ export interface Resolved {
 
 export function startRollout(
   { now, upgrade, rollout }: Pick<TargetContext, "now" | "upgrade" | "rollout">,
-  target: Pick<Rollout, "plans" | "tick" | "gaps" | "rollback" | "retries" | "unchanged">,
+  target: Pick<Rollout, "plans" | "tick" | "gaps" | "rollback" | "retries" | "unchanged" | "origin">,
   id: string,
 ): Omit<Resolved, "resolution"> & { started: Rollout } {
   const { resource, newest, scope, generation } = upgrade;
   const identity = { upgrade: resource.metadata.name, number: newest + 1, id, createdAt: now, scope, generation };
   const progress = { since: now, look: 0, enrolling: {}, stages: [], due: inCaseLost(now) };
-  const fresh: Rollout = { ...identity, ...target, ...progress, phase: "Pending" };
+  const fresh: Rollout = { ...identity, origin: originOf(upgrade, now), ...target, ...progress, phase: "Pending" };
   const started = fresh.rollback ? fresh : { ...fresh, unchanged: findUnchangedPlans(rollout, fresh) };
   const name = rolloutName(started);
   const message = `Rollout ${name} begins: ${describeTargets(started)}.`;

@@ -8,6 +8,7 @@ import { dnsLabelSchema, labelKeySchema, labelsSchema, shortNameSchema } from ".
 import { IGNORABLE_BY_RUN, reasonSchema } from "../reasons.ts";
 import { type Role, roleSchema } from "../records/token.ts";
 import { resourceSchema } from "../resource.ts";
+import { supportTableSchema } from "../support.ts";
 import { appliedItemSchema, diffItemSchema, notComparedSchema, resourceIdSchema } from "./changes.ts";
 import {
   calendarItemSchema,
@@ -29,7 +30,7 @@ import {
   receiptSchema as receipt,
   sessionSchema,
 } from "./replies.ts";
-
+import { nodeChangeSchema, reportedEventSchema, rolloutReportSchema, versionsReportSchema } from "./reports.ts";
 import { problemSchema, type Route } from "./routes.ts";
 import { clusterGroupsSchema, explanationSchema, previewSchema, statusSchema } from "./views.ts";
 
@@ -179,7 +180,36 @@ const TABLE = {
   listUpgrades: list("/v1/upgrades", "A page of Upgrades", upgradeItemSchema),
   listRollouts: list("/v1/rollouts", "A page of rollouts", rolloutItemSchema),
   listNodes: list("/v1/nodes", "A page of nodes, with their part in any rollout", nodeItemSchema),
-  listEvents: list("/v1/events", "A page of the audit trail, oldest first", eventItemSchema),
+  listEvents: {
+    ...list("/v1/events", "A page of the audit trail, oldest first", eventItemSchema),
+    // A day is included whole, in UTC. The instant `until` is not.
+    input: listInput.extend({ since: dayOrInstantSchema.optional(), until: dayOrInstantSchema.optional() }),
+  },
+  reportVersions: {
+    ...route("viewer", "GET", "/v1/reports/versions", "A page of clusters and nodes, with their end of support"),
+    input: listInput.pick({ selector: true, limit: true, after: true }),
+    output: versionsReportSchema,
+  },
+  reportRollout: {
+    ...route("viewer", "GET", "/v1/reports/rollouts/{name}", "A rollout, and whether its evidence is complete"),
+    input: z.strictObject({ name }),
+    output: rolloutReportSchema,
+  },
+  listRolloutEvents: {
+    ...route("viewer", "GET", "/v1/reports/rollouts/{name}/events", "A page of its commands, overrides and results"),
+    input: listInput.pick({ after: true }).extend({ name }),
+    output: pageOf(reportedEventSchema),
+  },
+  listRolloutNodes: {
+    ...route("viewer", "GET", "/v1/reports/rollouts/{name}/nodes", "A page of its nodes' starts and ends"),
+    input: listInput.pick({ after: true }).extend({ name }),
+    output: pageOf(nodeChangeSchema),
+  },
+  getSupportTable: {
+    ...route("viewer", "GET", "/v1/support-table", "The days on which support for each version ends"),
+    input: z.strictObject({}),
+    output: supportTableSchema,
+  },
   // SQS cannot page, so this list is truncated instead.
   listDeadLetters: {
     ...route("viewer", "GET", "/v1/dead-letters", "Messages that their handlers have failed on for good"),
@@ -316,6 +346,16 @@ const TABLE = {
       remove: z.array(labelKeySchema).optional(),
       reason: note.optional(),
     }),
+    output: receipt,
+  },
+  setSupportTable: {
+    ...route("admin", "POST", "/v1/support-table", "Replace the support table"),
+    input: commandForAll.extend({ table: supportTableSchema }),
+    output: receipt,
+  },
+  resetSupportTable: {
+    ...route("admin", "DELETE", "/v1/support-table", "Go back to the built-in support table"),
+    input: commandForAll,
     output: receipt,
   },
   // Their keys are encrypted with their values.

@@ -27,6 +27,8 @@ const ORDERS = [
   "hold",
   "unhold",
   "label",
+  "setSupportTable",
+  "resetSupportTable",
   "pauseAll",
   "resumeAll",
   "redrive",

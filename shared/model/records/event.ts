@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { NOTIFY_EVENTS, notificationSchema } from "../notification.ts";
+import { osResultSchema } from "../os-result.ts";
 import { reasonSchema } from "../reasons.ts";
 
 /** The types that can be notified, and those that only the audit trail keeps. */
@@ -18,6 +19,7 @@ const eventTypeSchema = z.enum([
   "Expedited",
   "Labelled",
   "BlockerIgnored",
+  "ClusterHeld",
   "ClusterSucceeded",
   "NodeStarted",
   "NodeSucceeded",
@@ -50,6 +52,16 @@ export const eventSchema = z.object({
   note: z.string().optional(),
   /** The fields that an apply has changed. */
   fields: z.array(z.string()).optional(),
+  /** The generation of the Upgrade that an apply has made. */
+  generation: z.number().optional(),
+  /** The reasons to wait or to stop that it lifts. */
+  overrides: z.array(reasonSchema).optional(),
+  /** For a node's start or end: the Plan, and which version it changes. A pull or a snapshot changes none. */
+  plan: z.string().optional(),
+  component: z.enum(["kubelet", "control-plane", "kernel", "plan"]).optional(),
+  from: z.string().optional(),
+  to: z.string().optional(),
+  os: osResultSchema.optional(),
 });
 
 export type Event = z.infer<typeof eventSchema>;

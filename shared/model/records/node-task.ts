@@ -51,6 +51,10 @@ const runSchema = z.object({
   id: z.string(),
   /** The Plan as it was when the node started. Absent when another pipeline started it on a Plan unknown here. */
   revision: z.string().optional(),
+  /** The number of the rollout that began it. Its cluster may join another before it ends. */
+  rollout: z.number().optional(),
+  /** What the node had when it began: with `os` its kernel, and with a Plan that leaves Kubernetes alone that Plan's version. */
+  replaces: z.string().optional(),
   /** It moves the node's kubelet to the task's version. */
   kubernetes: z.boolean(),
   part: partSchema.optional(),

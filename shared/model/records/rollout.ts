@@ -126,12 +126,32 @@ const rollbackSchema = z.object({
 });
 export type Rollback = z.infer<typeof rollbackSchema>;
 
+/** The apply that a rollout began with, or the command that ordered a rollback. */
+const originSchema = z.object({
+  at: z.number(),
+  by: z.string().optional(),
+  note: z.string().optional(),
+  generation: z.number(),
+  /** The reasons to wait or to stop that were lifted when it began, and the Upgrade's `override` among them. */
+  overrides: z.array(reasonSchema).optional(),
+  override: z
+    .object({
+      freezes: z.array(z.string()).optional(),
+      windows: z.boolean().optional(),
+      until: z.string(),
+      reason: z.string(),
+    })
+    .optional(),
+});
+export type Origin = z.infer<typeof originSchema>;
+
 export const rolloutSchema = z.object({
   upgrade: z.string(),
   number: z.number(),
   /** Random, so that Jobs' names differ from those of any other home. */
   id: z.string(),
   createdAt: z.number(),
+  origin: originSchema.optional(),
   phase: rolloutPhaseSchema,
   /** Why it ended. The reason of a live rollout is worked out when it is asked for. */
   why: conditionSchema.optional(),

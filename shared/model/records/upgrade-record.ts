@@ -9,6 +9,9 @@ import { abortedVersionSchema } from "./rollout.ts";
 const pauseSchema = z.object({ by: z.string(), at: z.number(), reason: z.string().optional() });
 export type Pause = z.infer<typeof pauseSchema>;
 
+const authorSchema = z.object({ by: z.string(), note: z.string().optional() });
+export type Author = z.infer<typeof authorSchema>;
+
 const restoredPlanSchema = z.object({
   name: z.string(),
   /** Digests of its version or channel, and of the rest of its hash, as the backup has them. Absent once edited. */
@@ -51,6 +54,8 @@ export const upgradeRecordSchema = z.object({
   /** A digest of those, to tell a change from a repeat. */
   inputs: z.string(),
   appliedAt: z.number(),
+  /** Who made this generation, and the reason that they gave. */
+  appliedBy: authorSchema.optional(),
   /** The set that last applied it, and that alone may prune it. */
   applySet: z.string().optional(),
   /** Set if it came from `run` and not from `apply`. It then has its own Plans and Secrets. */

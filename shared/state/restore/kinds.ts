@@ -5,6 +5,7 @@ import type { RecordType } from "../table.ts";
 /** The kinds of record in a backup, by the names that they have in the file. */
 const RECORD_TYPES = {
   settings: kinds.SETTINGS,
+  support: kinds.SUPPORT,
   plan: kinds.PLAN,
   calendar: kinds.CALENDAR,
   revision: kinds.REVISION,

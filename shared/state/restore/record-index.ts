@@ -193,6 +193,7 @@ export function prepareForRestore(entry: BackupRecord, index: RecordIndex, now: 
       return index.hasClusterRollout(record) ? { kind, record: resetClusterRollout(record, index, now) } : undefined;
     case "task":
       return keepsTask(record, index) ? entry : undefined;
+    case "support":
     case "plan":
     case "calendar":
     case "revision":
