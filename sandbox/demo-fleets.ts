@@ -13,6 +13,22 @@ const CONTROL_PLANE = "node-role.kubernetes.io/control-plane";
 const TILL_POD = { name: "till-7d9f", namespace: "shop", node: "worker-1", labels: { app: "till" } };
 const TILL_BUDGET = { name: "till", namespace: "shop", matchLabels: { app: "till" }, minAvailable: 1 };
 
+const RUNTIME = "containerd://2.1.4";
+const MACHINES = {
+  current: { arch: "amd64", osImage: "Ubuntu 24.04.3 LTS", kernel: "6.8.0-79-generic" },
+  older: { arch: "amd64", osImage: "Ubuntu 24.04.3 LTS", kernel: "5.15.0-153-generic" },
+  small: { arch: "arm64", osImage: "Ubuntu 24.04.3 LTS", kernel: "6.8.0-1036-raspi" },
+};
+type Machine = keyof typeof MACHINES;
+
+/** `worker-2` is the node that may differ. */
+function onMachines(nodes: NodeSetup[], second: Machine = "current"): NodeSetup[] {
+  return nodes.map((node) => {
+    const { arch, ...shows } = MACHINES[node.name === "worker-2" ? second : "current"];
+    return { ...node, labels: { "kubernetes.io/arch": arch }, shows: { ...shows, runtime: RUNTIME } };
+  });
+}
+
 interface DemoCluster {
   name: string;
   labels: Record<string, string>;
@@ -53,7 +69,12 @@ export function createDemoFleet(fleet: SandboxFleet): {
   ];
   const budgets: Releasable[] = [];
   const clusters = ["lab", "store-01", "store-02", "store-03", "store-04"].map((name) => {
-    const cluster = fleet.add({ name, nodes, jobMs: 500, history: false });
+    const cluster = fleet.add({
+      name,
+      nodes: onMachines(nodes, name === "store-04" ? "small" : "current"),
+      jobMs: 500,
+      history: false,
+    });
     cluster.addPod(TILL_POD);
     if (name === "store-02") budgets.push(cluster.addBudget(TILL_BUDGET));
     return { name, labels: { ring: name === "lab" ? "canary" : "production" }, credential: fleet.credentialOf(name) };
@@ -77,6 +98,7 @@ const RINGS = [
   { ring: "early", prefix: "depot", clusters: 30 },
   { ring: "production", prefix: "store", clusters: 104 },
 ];
+const FAILING = ["depot-002", "depot-006", "depot-013", "store-012", "store-044"];
 const FULL_DISK = [
   "[INFO]  Deploying the new binary to /usr/local/bin",
   "cp: error writing '/host/usr/local/bin/k3s': No space left on device",
@@ -156,7 +178,12 @@ export class Showcase {
     const servers = number % 9 === 0 ? 3 : 1;
     // From v1.33, several servers would be blocked for their etcd.
     const version = `${["v1.34.1", "v1.34.2", "v1.34.2", "v1.33.7"][servers > 1 ? 0 : number % 4]}${build}`;
-    const nodes = nodesOf(distribution, version, servers, 2 + (number % 2));
+    const small = ring === "production" && number % 10 === 3;
+    const older = FAILING.includes(name) || (ring === "production" && number % 25 === 19);
+    const nodes = onMachines(
+      nodesOf(distribution, version, servers, 2 + (number % 2)),
+      older ? "older" : small ? "small" : "current",
+    );
     const kubeadm = distribution === "kubeadm" ? { version } : undefined;
     const timings = { podStartMs: 200, podStopMs: 1200, verdictMs: 300, backoffMs: 200 };
     const cluster = this.#fleet.add({ name, nodes, kubeadm, timings, jobMs: 900 + 150 * (number % 5), history: false });
@@ -173,7 +200,7 @@ export class Showcase {
   #addProblems(): void {
     const named = (...names: string[]): SandboxCluster[] => names.flatMap((name) => this.#byName.get(name) ?? []);
     const { timeline } = this.#fleet;
-    for (const cluster of named("depot-002", "depot-006", "depot-013", "store-012", "store-044")) {
+    for (const cluster of named(...FAILING)) {
       const script = cluster.script({ node: "worker-2", exitCode: 1, logs: FULL_DISK, runMs: 800, times: 5 });
       timeline.after(10 * MINUTE, script.remove);
     }

@@ -1,5 +1,6 @@
 import type { ClusterPreview, Preview } from "../../shared/model/api/views.ts";
 import { count } from "../../shared/text/wording.ts";
+import { formatCoverage } from "./findings.ts";
 import { formatFleet, formatSteps } from "./fleet-preview.ts";
 import { formatExtraStops, formatTargets, indented } from "./status.ts";
 import { formatTable, summariseRecipeRows } from "./table.ts";
@@ -45,11 +46,13 @@ function clusterLines(cluster: ClusterPreview, { targets }: Preview): string[] {
 function upgradeLines(preview: Preview, details: boolean): string[] {
   const { upgrade, targets, clusters } = preview;
   const title = `Upgrade ${upgrade}${targets.length > 0 ? `: ${formatTargets(targets)}` : ""}`;
+  const coverage = formatCoverage(preview.coverage);
   const eachCluster = (): string[] => clusters.flatMap((cluster) => clusterLines(cluster, preview));
-  if (clusters.length <= MAX_LISTED_CLUSTERS) return [title, ...findings(preview), ...eachCluster()];
+  if (clusters.length <= MAX_LISTED_CLUSTERS) return [title, ...findings(preview), ...eachCluster(), ...coverage];
   return [
     title,
     ...formatFleet(preview),
+    ...coverage,
     ...(details ? eachCluster() : ["", "For each cluster's nodes and findings, add --details or -o json."]),
   ];
 }

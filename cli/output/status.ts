@@ -14,6 +14,7 @@ import { displayPhase } from "../../shared/model/phases.ts";
 import { escapeControls } from "../../shared/text/escape-controls.ts";
 import { MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { formatTime } from "../../shared/time/format-time.ts";
+import { formatCommonTraits, formatCoverage } from "./findings.ts";
 import { type Format, print, printData } from "./print.ts";
 import { formatAge, formatSpan, formatTable, summariseRecipeRows } from "./table.ts";
 
@@ -149,6 +150,7 @@ export function formatStatus(status: Status, detail: "nodes" | "trouble" = "node
       message,
       ...timingLines(status),
       formatExpectedEnd(status),
+      status.analysedAt && `The fleet as a whole was last analysed at ${formatTime(status.analysedAt)}.`,
       status.newest && `This is an older rollout. The newest is ${status.newest}.`,
       targets.length > 0
         ? `${rollback ? `Rolls back ${rollback.of}` : "Target"}: ${formatTargets(targets)}`
@@ -159,6 +161,8 @@ export function formatStatus(status: Status, detail: "nodes" | "trouble" = "node
     ...(stages.length > 1
       ? ["", ...formatTable(["STAGE", "PHASE", "CLUSTERS", "REASON", "UNTIL", "APPROVED BY"], stageRows)]
       : []),
+    ...formatCommonTraits(status.commonToFailures),
+    ...formatCoverage(status.coverage),
     ...(many ? fleetLines(status) : []),
     ...detailed.flatMap((cluster) => clusterLines(status, cluster)),
     ...(status.truncated ? ["", "There is more than is shown here: fleetroll get nodes"] : []),

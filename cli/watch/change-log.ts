@@ -7,6 +7,7 @@ import { displayPhase } from "../../shared/model/phases.ts";
 import type { Condition } from "../../shared/model/reasons.ts";
 import { rolloutName } from "../../shared/model/records/rollout.ts";
 import { type Clock, MINUTE, SECOND } from "../../shared/time/clock.ts";
+import { MAX_UNCOVERED } from "../output/findings.ts";
 import { formatExpectedEnd, formatTargets, headline, isMidStep, repeats } from "../output/status.ts";
 
 interface State extends Pick<Status, "reason" | "message" | "waiting"> {
@@ -97,6 +98,7 @@ export class ChangeLog {
     const subject = rollback ? `Rollback ${rollout}, of ${rollback.of}` : `Rollout ${rollout}`;
     if (rollout && targets.length > 0) this.once(`${subject}: ${formatTargets(targets)}`);
     this.#warnings("", status.warnings);
+    this.#coverage(status);
     this.#clusters(status, hasProgressFeed);
     for (const stage of stages.length > 1 ? stages : []) {
       if (stage.phase === "Pending") continue;
@@ -112,9 +114,15 @@ export class ChangeLog {
   }
 
   /** Logs a line, unless it has been logged before. */
-  once(line: string): void {
-    if (!this.#logged.has(line)) this.#write({ line, permanent: true });
-    this.#logged.add(line);
+  once(line: string, key = line): void {
+    if (!this.#logged.has(key)) this.#write({ line, permanent: true });
+    this.#logged.add(key);
+  }
+
+  /** Each kind once, since its numbers fall as the stage goes on. */
+  #coverage({ rollout, coverage }: Status): void {
+    for (const { stage, trait, value, message } of coverage?.uncovered.slice(0, MAX_UNCOVERED) ?? [])
+      this.once(`warning: ${message}`, `${rollout} ${stage} ${trait} ${value}`);
   }
 
   /** An estimate moves a little with every node, so only a change by a fair share of the time left is logged. */

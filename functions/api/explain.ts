@@ -163,6 +163,14 @@ function deletionWarnings({ name, deletedAt, leftBehind }: ClusterRecord, node: 
   return [`Cluster ${name} was deleted at ${formatTime(deletedAt)}, and fleetroll no longer reads it.`, ...cordons];
 }
 
+/** A skip leaves a failed node's cordon on, and takes away the message that told of it. */
+function cordonWarnings({ inventory }: ClusterRecord, accounts: Account[]): string[] {
+  const skipped = accounts.flatMap(({ nodes }) => nodes.filter(({ phase }) => phase === "Skipped"));
+  return (inventory?.cordoned ?? [])
+    .filter((name) => skipped.some((node) => node.name === name))
+    .map((name) => `Node ${name} was skipped, and is still cordoned. Once it is healthy: kubectl uncordon ${name}`);
+}
+
 /** Says what every Upgrade is doing about a cluster or a node, the most urgent first. */
 export async function explain(
   context: HandlerContext,
@@ -182,6 +190,7 @@ export async function explain(
     expiryWarning(cluster, clock.now()),
     accounts.some((account) => account.reason === "Held") ? undefined : checkHold(cluster, clock.now())?.why.message,
     ...deletionWarnings(cluster, node),
+    ...cordonWarnings(cluster, accounts),
   ].filter((warning) => warning !== undefined);
   return { cluster: name, node, phase, reason, message, since, nextCheckAt, warnings, upgrades: accounts };
 }

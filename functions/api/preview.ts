@@ -24,9 +24,11 @@ import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
 import { withMemoisedReader } from "../../shared/kube/memoised-reader.ts";
 import { CLUSTERS_PER_PAGE, type Input, type Output } from "../../shared/model/api/operations.ts";
 import type { Blocker, ClusterPreview, Preview } from "../../shared/model/api/views.ts";
+import type { NodeKinds } from "../../shared/model/node-kinds.ts";
 import type { Condition } from "../../shared/model/reasons.ts";
 import { type ClusterRecord, isImported, isLive } from "../../shared/model/records/cluster-record.ts";
 import { NO_STAGE } from "../../shared/model/records/cluster-rollout.ts";
+import type { InventoryNode } from "../../shared/model/records/node-inventory.ts";
 import { isActive } from "../../shared/model/records/node-task.ts";
 import type { Revision } from "../../shared/model/records/plan-record.ts";
 import { type Rollout, revisionsOf } from "../../shared/model/records/rollout.ts";
@@ -36,7 +38,9 @@ import { resolveTarget, type TargetInputs } from "../../shared/resolve/resolve-t
 import { calendarsAsOf } from "../../shared/state/calendars.ts";
 import { loadRevisions } from "../../shared/state/cluster-context.ts";
 import { clusterFor, protectionsOf, selectableClusters } from "../../shared/state/clusters.ts";
+import { kindsInRollout } from "../../shared/state/compared-clusters.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
+import { readInventoryNodes } from "../../shared/state/node-inventory.ts";
 import { CLUSTER, CLUSTER_ROLLOUT, RESOLUTION, TASK } from "../../shared/state/record-types.ts";
 import { checkSecondName, refreshInventory } from "../../shared/state/refresh-inventory.ts";
 import { appliedUpgrades, newestRollout } from "../../shared/state/rollouts.ts";
@@ -96,11 +100,18 @@ export async function previewOfCluster(
   };
   const [lease, active] = [leaseTermsIn(context, cluster), tasks.filter(isActive)];
   const records: ReconcileRecords = { ...clusterContext, ...lease, active, failed: [], next: [] };
+  const readNodes = (): Promise<InventoryNode[] | undefined> => readInventoryNodes(table, cluster);
+  const kindsFrom = (nodeKinds: NodeKinds | undefined): Promise<NodeKinds | undefined> =>
+    kindsInRollout(records, { cluster, clusterRollout: { ...clusterRollout, nodeKinds }, readNodes });
+  const asLastSeen = async (): Promise<ClusterPreview> => ({
+    ...nothing,
+    nodeKinds: await kindsFrom(clusterRollout.nodeKinds),
+  });
   const held = heldGate(records);
   const byHold = active.length === 0 ? decideHold(records) : undefined;
   if (byHold?.why)
     return byHold.state === "held"
-      ? passOver(nothing, byHold.why)
+      ? passOver(await asLastSeen(), byHold.why)
       : { ...nothing, ...previewUnreachable(records, byHold.why) };
   try {
     const found = await clients.use(context, cluster, (client) =>
@@ -113,11 +124,15 @@ export async function previewOfCluster(
     const approval =
       stageWait?.reason === "WaitingForStage" ? checkApproval(upgrade, rollout, clusterRollout.stage) : undefined;
     const waits: Blocker[] = [held?.why, stageWait, approval, clusterPause(records)].filter((why) => why !== undefined);
-    return { ...nothing, ...found, waits: hasWork(found) ? [...waits, ...found.waits] : [] };
+    const nodeKinds = found.nodeKinds && (await kindsFrom(found.nodeKinds));
+    return { ...nothing, ...found, nodeKinds, waits: hasWork(found) ? [...waits, ...found.waits] : [] };
   } catch (error) {
     if (!(error instanceof ClusterError)) throw error;
-    if (held && active.length === 0 && decideSilentHold(records)) return passOver(nothing, held.why);
-    return { ...nothing, ...previewUnreachable(records, { reason: error.reason, message: error.message }) };
+    if (held && active.length === 0 && decideSilentHold(records)) return passOver(await asLastSeen(), held.why);
+    return {
+      ...(await asLastSeen()),
+      ...previewUnreachable(records, { reason: error.reason, message: error.message }),
+    };
   }
 }
 

@@ -1,3 +1,4 @@
+import { pinCommands } from "../engine/conditions/commands.ts";
 import type { HookResult } from "../engine/hooks.ts";
 import type { WebProblem } from "../http/request.ts";
 import type { HookSettings } from "../model/hook.ts";
@@ -14,7 +15,8 @@ function bodyOf({ call: { id, hook, maintenance }, records }: HookContext): stri
   const { stage, targets, rollback, current, end } = maintenance;
   const rollout = rolloutName({ upgrade, number: maintenance.rollout });
   const after = hook.when === "afterCluster";
-  const result = after ? { outcome: end?.outcome ?? "Succeeded", ...end?.why } : {};
+  const why = end?.why && { ...end.why, message: pinCommands(end.why.message, rollout) };
+  const result = after ? { outcome: end?.outcome ?? "Succeeded", ...why } : {};
   const at = (after ? (end?.at ?? current?.since) : undefined) ?? maintenance.since;
   const data = {
     id,

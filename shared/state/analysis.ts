@@ -4,13 +4,15 @@
 import { isAnalysedOnRequest, observedIn, whatHolds } from "../engine/rollout/analysis.ts";
 import { type Assessment, assess, estimateEnd, type RolloutContext } from "../engine/rollout/assess.ts";
 import type { Analysis, Findings, Opening } from "../model/records/analysis.ts";
+import { compareClusters } from "./compared-clusters.ts";
 import { keys } from "./keys.ts";
 import { findOpenings } from "./openings.ts";
 import { ANALYSIS } from "./record-types.ts";
 import type { State } from "./transaction.ts";
 
-async function find(_state: State, context: RolloutContext, { phase, stages }: Assessment): Promise<Findings> {
-  return { estimatedEndAt: phase === "Running" ? estimateEnd(context, stages) : undefined, warnings: [] };
+async function find(state: State, context: RolloutContext, { phase, stages }: Assessment): Promise<Findings> {
+  const compared = await compareClusters(state.table, context, stages);
+  return { ...compared, estimatedEndAt: phase === "Running" ? estimateEnd(context, stages) : undefined, warnings: [] };
 }
 
 export async function analyse(state: State, context: RolloutContext): Promise<Analysis> {

@@ -1,5 +1,6 @@
 import { MAX_CLUSTER_NODES } from "../../model/limits.ts";
 import type { NodeView } from "../../model/observations.ts";
+import { isPreparatoryPart } from "../../model/recipe.ts";
 import type { ClusterRollout, Verdict } from "../../model/records/cluster-rollout.ts";
 import { isOpen, type NodeTask, type TaskChange, taskId } from "../../model/records/node-task.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
@@ -12,8 +13,9 @@ import { clusterChanged, tooManyNodes } from "../conditions/planning.ts";
 import { type ClusterContext, commandTarget, type PlanningContext } from "../context.ts";
 import { readComponents } from "../control-plane.ts";
 import { checkDistribution } from "../distribution.ts";
-import { digestOfNodes } from "../inventory.ts";
+import { digestOfNodes, inventoryNodeOf } from "../inventory.ts";
 import { secretsUsedBy } from "../jobs/plan-steps.ts";
+import { countKinds } from "../node-kinds.ts";
 import { findBusyNodes } from "../other-tools.ts";
 import type { PreflightContext, UpcomingTask } from "../preflight/context.ts";
 import { type PreflightResult, runPreflight } from "../preflight/preflight.ts";
@@ -101,8 +103,9 @@ export async function makeClusterPlan(
   const made = plans.filter(({ plan }) => plan.recipe && used.has(plan.metadata.name)).map(({ revision }) => revision);
   const revisions = new Map([...context.revisions, ...made.map((each) => [each.digest, each] as const)]);
   const checked: PreflightContext = { ...context, revisions, tasks, upcoming: upcoming(tasks, changing) };
+  const noted = { ...context, clusterRollout: noteNodeKinds(context, tasks) };
   if (context.preview) {
-    const clusterRollout = recordOutcome(context, outcome, left);
+    const clusterRollout = recordOutcome(noted, outcome, left);
     const warnings = [...ofKind("LeftBehind", left.warnings), ...outcome.warnings];
     return { clusterRollout, tasks, changes: [], made, warnings, preflight: await runPreflight(checked) };
   }
@@ -113,7 +116,7 @@ export async function makeClusterPlan(
   const warnings = [...ofKind("Preflight", preflightWarnings(preflight)), ...outcome.warnings];
   // With nothing to do and no Secret involved, only a change to the nodes can make it worth planning again.
   const settled = !tasks.some(isOpen) && plans.every(({ plan }) => secretsUsedBy(plan).length === 0);
-  const recorded = recordOutcome(context, { ...final, warnings }, left, settled ? digestOfNodes(nodes) : undefined);
+  const recorded = recordOutcome(noted, { ...final, warnings }, left, settled ? digestOfNodes(nodes) : undefined);
   const changes = diffTasks(existing, final.tasks);
   return { clusterRollout: { ...recorded, preflight }, tasks: final.tasks, changes, made };
 }
@@ -123,6 +126,19 @@ function noteRelease({ clusterRollout, rollout }: ClusterContext, nodes: NodeVie
   if (clusterRollout.begun || !usesRecipes(rollout)) return clusterRollout;
   const found = rollout.plans.some(({ version }) => nodes.some((node) => wasChangedFor(node, version)));
   return found ? { ...clusterRollout, begunIn: rollout.number } : clusterRollout;
+}
+
+/** Not once a node has started, since an upgrade changes what a node is. */
+function noteNodeKinds(
+  { clusterRollout, cluster, rollout, nodes }: PlanningContext,
+  tasks: NodeTask[],
+): ClusterRollout {
+  if (clusterRollout.begun || rollout.rollback) return clusterRollout;
+  // A skip can be undone, so whoever reads these leaves out the nodes that are skipped by then.
+  const counts = (task: NodeTask): boolean => isOpen(task) || task.why?.reason === "SkippedByUser";
+  const open = new Set(tasks.flatMap((task) => (counts(task) && !isPreparatoryPart(task.part) ? task.node : [])));
+  const upgraded = nodes.filter(({ name }) => open.has(name));
+  return { ...clusterRollout, nodeKinds: countKinds(cluster, upgraded.map(inventoryNodeOf)) };
 }
 
 /** The release's failures must not be reported as its rollback's. Its finished tasks stay, for their snapshots. */

@@ -81,6 +81,7 @@ export async function previewCluster(
     warnings,
     warningsByKind: warningsByKind(result, warnings),
     nodes: previews,
+    nodeKinds: clusterRollout.nodeKinds,
     countsAs,
   };
 }

@@ -8,6 +8,7 @@ import { formatSelector } from "../selectors.ts";
 import { budgetsOf, stagesOf } from "../strategy.ts";
 import { hasExplicitVersion } from "./assess.ts";
 import { needsEvidence } from "./assess-stage.ts";
+import { findCoverage, type StagedCluster } from "./coverage.ts";
 
 // What `plan` can judge only after it has seen every cluster: the blockers of the whole fleet, and those of a cluster
 // that the rollout would pass over.
@@ -112,11 +113,23 @@ function tooOldVersion({ targets, clusters }: Preview): Blocker[] {
   return example && nodes.every(({ reason }) => reason === "AlreadyNewer") ? [everyNodeIsNewer(example)] : [];
 }
 
+function coverageOf({ stages = [], clusters }: Preview): Preview["coverage"] {
+  const staged = clusters.map((cluster): StagedCluster => {
+    const { name, stage, nodeKinds: kinds, passedOver, countsAs } = cluster;
+    // These are upgraded later, whichever stage is open by then.
+    const deferred = countsAs === "unreachable" || passedOver?.reason === "Held";
+    const takesPart = kinds !== undefined && !deferred && (!passedOver || countsAs === "failed");
+    return { name, stage, kinds, covers: takesPart, exposed: deferred || (takesPart && hasWork(cluster)) };
+  });
+  const names = stages.map(({ name }) => name);
+  return findCoverage(names, staged);
+}
+
 /** `found` must include every cluster. */
 export function judgeFleet(found: Preview, clustersAreNamed: boolean): Preview {
   const preview = withinBudgets({ ...found, clusters: demoteUnmatched(found.clusters) });
   const blockers = [...unverifiedStages(preview, clustersAreNamed), ...tooOldVersion(preview)];
-  return { ...preview, blockers: [...preview.blockers, ...blockers] };
+  return { ...preview, blockers: [...preview.blockers, ...blockers], coverage: coverageOf(preview) };
 }
 
 /** A cluster with no selected node, or of an unsupported distribution, is passed over unless all are like that. */

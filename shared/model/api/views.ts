@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { nodeKindsSchema } from "../node-kinds.ts";
 import { osResultSchema } from "../os-result.ts";
 import { clusterPhaseSchema, nodePhaseSchema, rolloutPhaseSchema, stagePhaseSchema } from "../phases.ts";
 import { reasonSchema } from "../reasons.ts";
@@ -225,6 +226,8 @@ const clusterPreviewSchema = z.object({
   countsAs: z.enum(["unreachable", "failed", "succeeded"]).optional(),
   /** In the order in which they start. */
   nodes: z.array(nodePreviewSchema),
+  /** Of the nodes that the rollout upgrades, as they were before: each a trait, its value, and a number of nodes. */
+  nodeKinds: nodeKindsSchema.optional(),
   /** For a cluster that a rollback refuses: how to take it back by hand, line by line. */
   runbook: z.array(z.string()).optional(),
 });
@@ -257,6 +260,8 @@ export const previewSchema = z.object({
   clusters: z.array(clusterPreviewSchema),
   /** In order. Absent without a target, and in a rollback. */
   stages: z.array(stagePreviewSchema).optional(),
+  /** Absent if there is nothing to say, and from each page of a large fleet, whose client works it out. */
+  coverage: coverageSchema.optional(),
   /** Stages that no longer block later ones, for a client that joins the pages of a large fleet. */
   settledStages: z.array(z.string()).optional(),
 });

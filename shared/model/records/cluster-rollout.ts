@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { nodeKindsSchema } from "../node-kinds.ts";
 import { conditionSchema } from "../reasons.ts";
 import { workloadWaitsSchema } from "./baseline.ts";
 import { maintenanceSchema } from "./maintenance.ts";
@@ -134,6 +135,8 @@ const facts = {
   begun: z.boolean().optional(),
   /** The latest earlier rollout in which one had. */
   begunIn: z.number().optional(),
+  /** Of the nodes that it has to upgrade, as they were before the first one started. */
+  nodeKinds: nodeKindsSchema.optional(),
   /** The servers that this rollout has upgraded, until their stage has passed. */
   upgradedServers: z.array(z.object({ name: z.string(), uid: z.string() })).optional(),
   /** A failure that belongs to no single node. It lasts until a retry, or until the digest of the Plans changes. */
