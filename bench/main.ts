@@ -2,7 +2,7 @@
 // `workloads` --workload-nodes; `scale` --clusters, --nodes, --idle-seconds and --profile FOLDER; `dashboard`
 // --clusters; `https` --in-flight and --job-seconds; `agents` --agents; `agent-memory` --idle-seconds; `notice`
 // --notice-clusters, --idle-seconds and --wait-seconds; `large-fleet` --clusters and --busy-ms; `small-quota` --rounds.
-// `diff` takes --clusters and --rounds.
+// `diff` takes --clusters and --rounds; `reports` --clusters.
 // AGENT_NODE names the agents' Node, and FLEETROLL_TEST_CLI another build of the command to measure.
 import { availableParallelism, cpus } from "node:os";
 import { parseArgs } from "node:util";
@@ -18,6 +18,7 @@ import { httpsReport } from "./https/rollout.ts";
 import { median } from "./measure.ts";
 import { largeFleetReport, smallQuotaReport } from "./model/report.ts";
 import { isMissed, type Row, table } from "./report.ts";
+import { reportsReport } from "./reports.ts";
 import { scaleParts } from "./scale/parts.ts";
 import { measureStartUp } from "./start-up.ts";
 import { type Contender, measureUpgrade, type Size, type UpgradeFigures } from "./upgrade.ts";
@@ -151,6 +152,7 @@ const PARTS: Record<string, () => Promise<string>> = {
   "agent-costs": agentCostReport,
   dashboard: () => dashboardReport(Math.max(...sizes("clusters"))),
   diff: () => diffReport(Math.max(...sizes("clusters")), rounds),
+  reports: () => reportsReport(Math.max(...sizes("clusters"))),
   https: () =>
     httpsReport(wholeNumber("in-flight", values["in-flight"]), wholeNumber("job-seconds", values["job-seconds"])),
   notice: () =>
