@@ -2,8 +2,9 @@
 // `workloads` --workload-nodes; `scale` --clusters, --nodes, --idle-seconds and --profile FOLDER; `dashboard`
 // --clusters; `https` --in-flight and --job-seconds; `agents` --agents; `agent-memory` --idle-seconds; `notice`
 // --notice-clusters, --idle-seconds and --wait-seconds; `large-fleet` --clusters and --busy-ms; `small-quota` --rounds.
-// `diff` takes --clusters and --rounds; `reports` --clusters.
+// `diff` and `forecast` take --clusters and --rounds; `reports` --clusters.
 // AGENT_NODE names the agents' Node, and FLEETROLL_TEST_CLI another build of the command to measure.
+
 import { availableParallelism, cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { CONTROL_PLANE, whatIsMissing } from "../test/support/binaries.ts";
@@ -13,6 +14,7 @@ import { bundleRows } from "./aws/bundles.ts";
 import { costReport } from "./aws/costs.ts";
 import { dashboardReport } from "./dashboard.ts";
 import { diffReport } from "./diff.ts";
+import { forecastReport } from "./forecast.ts";
 import { noticeReport } from "./https/notice.ts";
 import { httpsReport } from "./https/rollout.ts";
 import { median } from "./measure.ts";
@@ -153,6 +155,7 @@ const PARTS: Record<string, () => Promise<string>> = {
   dashboard: () => dashboardReport(Math.max(...sizes("clusters"))),
   diff: () => diffReport(Math.max(...sizes("clusters")), rounds),
   reports: () => reportsReport(Math.max(...sizes("clusters"))),
+  forecast: () => forecastReport(Math.max(...sizes("clusters")), rounds),
   https: () =>
     httpsReport(wholeNumber("in-flight", values["in-flight"]), wholeNumber("job-seconds", values["job-seconds"])),
   notice: () =>

@@ -7,13 +7,16 @@ import { quoted } from "../shared/text/wording.ts";
 import { isoTime } from "../shared/time/clock.ts";
 import { parseDuration } from "../shared/time/duration.ts";
 
+export function parseDurationFlag(flag: string, text: string): number {
+  const ms = parseDuration(text);
+  if (ms === undefined)
+    throw new UserError(`${flag} ${quoted(text)} is not a duration; write one like 90s, 10m or 1h30m.`);
+  return ms;
+}
+
 /** Returns the deadline, in epoch milliseconds. */
 export function parseTimeout(timeout: string | undefined): number | undefined {
-  if (timeout === undefined) return undefined;
-  const ms = parseDuration(timeout);
-  if (ms === undefined)
-    throw new UserError(`--timeout ${quoted(timeout)} is not a duration; write one like 90s, 10m or 1h30m.`);
-  return Date.now() + ms;
+  return timeout === undefined ? undefined : Date.now() + parseDurationFlag("--timeout", timeout);
 }
 
 /** A day or an instant as the API takes it. A duration counts back from now. */

@@ -202,6 +202,14 @@ function addClusterCommands(program: Command): void {
     .option("--detailed-exitcode", "exit with 2 if anything would change")
     .runs(async () => (await import("./commands/diff.ts")).diff);
 
+  addCommand(program, "forecast", "Show when each stage will start and end, and change nothing")
+    .example("forecast kubernetes --approval-time 1d")
+    .argument("[upgrade]", "the Upgrade's name; with files, the default is those in them")
+    .withFiles()
+    .option("--node-time <duration>", "one node's whole upgrade (default: as long as nodes have taken)")
+    .option("--approval-time <duration>", "how long each approval takes (default: no time)")
+    .runs(async () => (await import("./commands/forecast.ts")).forecast);
+
   addCommand(program, "apply", "Store Plans, Secrets, Clusters, Calendars and Upgrades")
     .example("apply -f fleet/")
     .withFiles()

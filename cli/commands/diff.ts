@@ -14,10 +14,14 @@ interface DiffOptions extends Omit<PipelineFlags, "output">, ApplyFlags {
   detailedExitcode?: boolean;
 }
 
-async function diffAllPages(api: Api, input: Input<"diff">): Promise<Output<"diff">> {
+/** Only an admin's secrets are sent. The server would drop the others' too. */
+export async function withSecretsOfAdmin(api: Api, input: Input<"diff">): Promise<Input<"diff">> {
   const { role } = await api.whoAmI({});
-  // The server would drop them too.
-  const sent = role === "admin" ? input : { ...input, resources: input.resources.map(withoutSecrets) };
+  return role === "admin" ? input : { ...input, resources: input.resources.map(withoutSecrets) };
+}
+
+async function diffAllPages(api: Api, input: Input<"diff">): Promise<Output<"diff">> {
+  const sent = await withSecretsOfAdmin(api, input);
   const first = await api.diff(sent);
   return {
     ...first,
@@ -29,12 +33,13 @@ export async function diff(options: DiffOptions): Promise<number> {
   const { output, home, server } = options;
   const { files, input } = await readApplyInput({ ...options, localOnly: true });
   const reply = await withSession({ home, server }, "snapshot", ({ api }) => diffAllPages(api, input));
-  const { items, clusterEffects, freeingClusterEffects, notCompared } = reply;
+  const { items, clusterEffects, freeingClusterEffects, forecasts, notCompared } = reply;
   const problems = reply.problems.map((problem) => locateProblem(files, problem));
   const found: Diff = {
     items,
     clusterEffects,
     freeingClusterEffects,
+    forecasts,
     notCompared,
     problems,
     warnings: [...files.warnings, ...reply.warnings],

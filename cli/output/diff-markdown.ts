@@ -1,6 +1,7 @@
 import { titleOf } from "../../shared/model/api/changes.ts";
 import { count } from "../../shared/text/wording.ts";
 import { type Diff, NOT_COMPARED, notComparedLine, type Section, sectionsOf, totalsOf } from "./diff.ts";
+import { FORECAST_BASIS, forecastChangeLines } from "./forecast.ts";
 import { plainText } from "./print.ts";
 
 // A diff as a comment for a pull request. Whatever may hold a user's text is inside a code block, where GitHub reads no
@@ -76,7 +77,7 @@ function fieldEntries({ title, action, fields }: Section): string[][] {
 }
 
 export function formatDiffAsMarkdown(diff: Diff): string[] {
-  const { items, clusterEffects, freeingClusterEffects, notCompared, problems, warnings } = diff;
+  const { items, clusterEffects, freeingClusterEffects, forecasts, notCompared, problems, warnings } = diff;
   const bullets = (sentences: string[], indent?: string): string[][] => sentences.map((each) => bullet(each, indent));
   const causes = [
     ...items.flatMap((item) => (item.kind === "Cluster" ? [] : { ...item, title: titleOf(item) })),
@@ -102,6 +103,14 @@ export function formatDiffAsMarkdown(diff: Diff): string[] {
       entries: others,
       noun: "effect",
       maxBytes: 12_000,
+    },
+    {
+      heading: "Forecast",
+      intro: FORECAST_BASIS,
+      language: "text",
+      entries: bullets(forecasts.flatMap(forecastChangeLines)),
+      noun: "line",
+      maxBytes: 5000,
     },
     { heading: "Warnings", language: "text", entries: bullets(warnings), noun: "warning", maxBytes: 7000 },
     {

@@ -1,13 +1,16 @@
 import { byEntry } from "../../shared/data/changed-fields.ts";
 import { groupBy } from "../../shared/data/collections.ts";
 import { type DiffItem, type FieldChange, type NotCompared, titleOf } from "../../shared/model/api/changes.ts";
+import type { ForecastChange } from "../../shared/model/api/forecast.ts";
 import { isObject } from "../../shared/model/bounded.ts";
 import { count, listOf } from "../../shared/text/wording.ts";
+import { FORECAST_BASIS, forecastChangeLines } from "./forecast.ts";
 
 export interface Diff {
   items: DiffItem[];
   clusterEffects: string[];
   freeingClusterEffects?: number;
+  forecasts: ForecastChange[];
   notCompared: NotCompared[];
   /** Why `apply` would be refused, each with its file and line. */
   problems: string[];
@@ -97,7 +100,7 @@ export function notComparedLine({ paths, ...id }: NotCompared): string {
   return `${titleOf(id)}: ${paths.join(", ")}`;
 }
 
-export function formatDiff({ items, clusterEffects, notCompared }: Diff): string[] {
+export function formatDiff({ items, clusterEffects, forecasts, notCompared }: Diff): string[] {
   // `clusterEffects` has those of every Cluster, and those on clusters that do not change themselves.
   const oneCluster = items.filter(({ kind }) => kind === "Cluster").length === 1;
   const arrows = (effects: string[]): string[] => effects.map((effect) => `    => ${effect}`);
@@ -108,6 +111,8 @@ export function formatDiff({ items, clusterEffects, notCompared }: Diff): string
     ...(resources > 1 ? [] : arrows(ofClusters && oneCluster ? clusterEffects : effects)),
   ]);
   if (!oneCluster && clusterEffects.length > 0) blocks.push(["On clusters, together:", ...arrows(clusterEffects)]);
+  if (forecasts.length > 0)
+    blocks.push([`Forecast. ${FORECAST_BASIS}`, ...arrows(forecasts.flatMap(forecastChangeLines))]);
   if (notCompared.length > 0)
     blocks.push([`Not compared. ${NOT_COMPARED}`, ...notCompared.map((each) => `    ${notComparedLine(each)}`)]);
   return [...blocks.flatMap((block) => [...block, ""]), `${totalsOf(items)}.`];

@@ -48,3 +48,16 @@ export async function printList(
 
 /** The value of `-o`. Text, without it. */
 export type Format = "json" | "yaml" | undefined;
+
+/** Results that are usually one. In JSON each has one line, and in YAML one document. */
+export async function printEach<T>(results: T[], format: Format, linesOf: (result: T) => string[]): Promise<void> {
+  for (const [index, result] of results.entries()) {
+    if (format === "json") {
+      print(escapeControls(JSON.stringify(result)));
+      continue;
+    }
+    if (index > 0) print(format === "yaml" ? "---" : "");
+    if (format === "yaml") await printData(result, format);
+    else print(...linesOf(result));
+  }
+}

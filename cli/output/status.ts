@@ -11,11 +11,10 @@ import type {
 } from "../../shared/model/api/views.ts";
 import { formatOsResult } from "../../shared/model/os-result.ts";
 import { displayPhase } from "../../shared/model/phases.ts";
-import { escapeControls } from "../../shared/text/escape-controls.ts";
 import { MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { formatTime } from "../../shared/time/format-time.ts";
 import { formatCommonTraits, formatCoverage } from "./findings.ts";
-import { type Format, print, printData } from "./print.ts";
+import { type Format, printEach } from "./print.ts";
 import { formatAge, formatSpan, formatTable, summariseRecipeRows } from "./table.ts";
 
 /** Beyond this many clusters, only those that are blocked or failed show their nodes. */
@@ -169,17 +168,8 @@ export function formatStatus(status: Status, detail: "nodes" | "trouble" = "node
   ];
 }
 
-/** In JSON, one line for each. */
-export async function printStatuses(statuses: Status[], format: Format, detail?: "trouble"): Promise<void> {
-  for (const [index, status] of statuses.entries()) {
-    if (format === "json") {
-      print(escapeControls(JSON.stringify(status)));
-      continue;
-    }
-    if (index > 0) print(format === "yaml" ? "---" : "");
-    if (format === "yaml") await printData(status, format);
-    else print(...formatStatus(status, detail));
-  }
+export function printStatuses(statuses: Status[], format: Format, detail?: "trouble"): Promise<void> {
+  return printEach(statuses, format, (status) => formatStatus(status, detail));
 }
 
 function upgradeLines(account: Account): string[] {

@@ -4,7 +4,7 @@ import type { RolloutContext } from "../../shared/engine/rollout/assess.ts";
 import type { StageAssessment } from "../../shared/engine/rollout/assess-stage.ts";
 import { reactsToEdits } from "../../shared/engine/rollout/assignment.ts";
 import { applyBulkCommand } from "../../shared/engine/rollout/commands.ts";
-import { ASSIGNMENTS_PER_MOVE, countMoves, movesLeft } from "../../shared/engine/rollout/slots.ts";
+import { ASSIGNMENTS_PER_MOVE, countMoves, movesLeft, withGrant } from "../../shared/engine/rollout/slots.ts";
 import { checkEnded, checkStopped } from "../../shared/engine/rollout/stage-gate.ts";
 import { stagesOf } from "../../shared/engine/strategy.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
@@ -211,11 +211,7 @@ export async function grantSlots(
   // It counts as a full transaction, so that the rollout's record is mostly free for a person's command.
   const paced = countMoves(rollout, paceOf(state), clock.now(), CLUSTERS_PER_TRANSACTION);
   const opens = unlocked.some(({ expedited }) => !expedited);
-  const stages = rollout.stages.map((record) =>
-    record.name === stage && opens
-      ? { ...record, openedAt: record.openedAt ?? clock.now(), recheckAt: undefined }
-      : record,
-  );
+  const stages = withGrant(rollout, stage, clock.now(), opens);
   const slotChanges = seen && { ...seen, granted: seen.granted + unlocked.length };
   transaction.put(ROLLOUT, { ...rollout, ...paced, stages, slotChanges, worked: true }, rollout);
   await transaction.commit();

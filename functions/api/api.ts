@@ -17,6 +17,7 @@ import { deleteResource } from "./delete.ts";
 import { deleteResources } from "./delete-resources.ts";
 import { diff } from "./diff/diff.ts";
 import { explain } from "./explain.ts";
+import { forecast, forecastApply } from "./forecast.ts";
 import { importCluster } from "./import-cluster.ts";
 import { listEvents, listRollouts } from "./list-history.ts";
 import { listNodes } from "./list-nodes.ts";
@@ -50,6 +51,8 @@ function operationsIn(context: ApiContext, role: Role): Api {
     delete: (input) => notRestoring().then(() => deleteResource(context, input)),
     deleteResources: (input) => notRestoring().then(() => deleteResources(context, input)),
     diff: (input) => notRestoring().then(() => diff(context, input, role)),
+    forecast: (input) => forecast(context, input),
+    forecastApply: (input) => notRestoring().then(() => forecastApply(context, input, role)),
     async clusterChanged({ cluster }) {
       await clusterNamed(context.table, cluster);
       const message = { type: "observe-cluster", cluster } as const;

@@ -2,17 +2,18 @@
 // For a large one `analyse-rollout` stores it, so that `status` reads one record.
 
 import { isAnalysedOnRequest, observedIn, whatHolds } from "../engine/rollout/analysis.ts";
-import { type Assessment, assess, estimateEnd, type RolloutContext } from "../engine/rollout/assess.ts";
+import { type Assessment, assess, type RolloutContext } from "../engine/rollout/assess.ts";
 import type { Analysis, Findings, Opening } from "../model/records/analysis.ts";
 import { compareClusters } from "./compared-clusters.ts";
+import { findExpectedEnd } from "./expected-end.ts";
 import { keys } from "./keys.ts";
 import { findOpenings } from "./openings.ts";
 import { ANALYSIS } from "./record-types.ts";
 import type { State } from "./transaction.ts";
 
-async function find(state: State, context: RolloutContext, { phase, stages }: Assessment): Promise<Findings> {
-  const compared = await compareClusters(state.table, context, stages);
-  return { ...compared, estimatedEndAt: phase === "Running" ? estimateEnd(context, stages) : undefined, warnings: [] };
+async function find(state: State, context: RolloutContext, assessment: Assessment): Promise<Findings> {
+  const compared = await compareClusters(state.table, context, assessment.stages);
+  return { ...compared, ...(await findExpectedEnd(state, context, assessment)) };
 }
 
 export async function analyse(state: State, context: RolloutContext): Promise<Analysis> {

@@ -61,7 +61,7 @@ export function putClusterRollout(
   const [was, is] = [before && indexEntryOf(before), after && indexEntryOf(after)];
   const [moved, details] = [!sameData(was, is), after && indexDetailsOf(after)];
   if (is && (moved || !sameData(details, before && indexDetailsOf(before))))
-    transaction.overwrite(STATE_INDEX, { ...is, ...details });
+    transaction.overwrite(STATE_INDEX, { ...is, ...details, begun: after?.begun });
   if (moved) {
     if (was) transaction.discard(STATE_INDEX.key(was));
     // The older rollout keeps its count of finished clusters, and counts the others as skipped.

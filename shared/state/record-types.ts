@@ -89,6 +89,8 @@ const stateIndexEntrySchema = z.object({
   reason: reasonSchema.optional(),
   /** It may have a cordoned node that no failure reports. */
   mayHaveCordons: z.literal(true).optional(),
+  /** A node had started by the time that it entered this state. */
+  begun: z.boolean().optional(),
 });
 export type StateIndexEntry = z.infer<typeof stateIndexEntrySchema>;
 

@@ -50,6 +50,14 @@ describe("the simulation", () => {
     expect(Object.keys(reasons)).toEqual(expect.arrayContaining(["HookRunning", "HookFailed"]));
   });
 
+  it("ends within 5% of its forecast, made at the start or half-way", async () => {
+    for (const seed of NIGHTLY ? firstSeeds(30) : [2, 3, 9, 11]) {
+      const comparison = await simulation.compareForecast(seed);
+      expect(simulation.isWithinTolerance(comparison), JSON.stringify(comparison)).toBe(true);
+      expect(comparison.halfWay).toBeDefined();
+    }
+  });
+
   it("keeps every promise in the seeds that once failed", () =>
     run([102_424, 107_776, 208_103, 209_981, 503_512, 503_639]));
 

@@ -1,51 +1,20 @@
-import type { Item, Store } from "../../../shared/adapters/store.ts";
-import { appliedEditLoaders, type Change } from "../../../shared/apply/change.ts";
-import { type Applied, idOfApplied } from "../../../shared/apply/deletions.ts";
-import { type Bundle, type Edit, groupResources } from "../../../shared/apply/edits.ts";
-import { checkPruneFlags, isFromRun } from "../../../shared/apply/input.ts";
+import type { Applied } from "../../../shared/apply/deletions.ts";
+import type { Bundle, Edit } from "../../../shared/apply/edits.ts";
+import { isFromRun } from "../../../shared/apply/input.ts";
 import type { ApiContext } from "../../../shared/handler-context.ts";
 import { type DiffItem, type ResourceId, titleOf } from "../../../shared/model/api/changes.ts";
 import type { Input, Output } from "../../../shared/model/api/operations.ts";
 import type { Role } from "../../../shared/model/records/token.ts";
-import { ranges } from "../../../shared/state/keys.ts";
-import { createTable } from "../../../shared/state/table.ts";
 import { count } from "../../../shared/text/wording.ts";
 import { leftOutNote } from "../apply/apply.ts";
 import { deletionWarnings } from "../apply/deleted.ts";
 import { missingSecretWarnings, remarksOn, signingKeyWarnings, warningsOfEdits } from "../apply/notes.ts";
-import { MAX_PROBLEMS, validateResources } from "../apply/problems.ts";
-import { findPruned, pruneProblems } from "../apply/prune.ts";
-import { loadAll } from "../apply/store-change.ts";
+import { compareForecasts } from "../forecast.ts";
 import { firstThatFit } from "../reply-size.ts";
 import { type Effects, effectsOf } from "./effects.ts";
-import { type Fleet, loadFleets } from "./fleet.ts";
-import { compareSecrets, ignoreSecrets } from "./secrets.ts";
+import type { Fleet } from "./fleet.ts";
 import type { Effect } from "./sentences.ts";
-
-const CLUSTERS_PER_READ = 1000;
-
-/** Refuses to write, and has read the fleet's records by the page, which spares a read for each cluster. */
-async function readOnlyContext(context: ApiContext): Promise<ApiContext> {
-  const { store } = context;
-  const { partition } = ranges.clusters;
-  const items: Item[] = [];
-  let after: string | undefined;
-  do {
-    const page = await store.query({ partition, after, limit: CLUSTERS_PER_READ });
-    items.push(...page.items);
-    after = page.next;
-  } while (after !== undefined);
-  const byName = new Map(items.map((item) => [item.key.sort, item]));
-  const readOnly: Store = {
-    get: async (key) => (key.partition === partition ? byName.get(key.sort) : store.get(key)),
-    // A diff only ever lists all of them, so they are one page.
-    query: async (query) => (query.partition === partition ? { items } : store.query(query)),
-    counters: (key) => store.counters(key),
-    due: async () => ({ entries: [] }),
-    transact: () => Promise.reject(new Error("A diff has tried to write")),
-  };
-  return { ...context, store: readOnly, table: createTable(readOnly, items.length) };
-}
+import { tryApply } from "./try-apply.ts";
 
 const ACTIONS = { created: "create", changed: "change", deleted: "delete" } as const;
 /** Clusters come last, since they may be thousands. */
@@ -110,33 +79,19 @@ const APPLYING = "Another apply is being stored at this moment, so this may be c
 
 /** Goes through the checks and the edits of `apply`, and stores none of them. It calls no cluster and no server. */
 export async function diff(real: ApiContext, input: Input<"diff">, role: Role): Promise<Output<"diff">> {
-  const { after, applySet, prune, pruneClusters } = input;
+  const { after } = input;
   const exported = input.resources.filter(isFromRun);
-  const given = input.resources.filter((resource) => !isFromRun(resource));
-  checkPruneFlags({ ...input, resources: given });
-  const context = await readOnlyContext(real);
-  const { table } = context;
+  const trial = await tryApply(real, input, role);
+  const { context, comparison, bundle, edits, pruned, fleets } = trial;
   const now = context.clock.now();
-
-  const comparison = await (role === "admin" ? compareSecrets(context, given) : ignoreSecrets(table, given));
-  const applying = { resources: comparison.resources, applySet, prune, pruneClusters };
-  const pruned = await findPruned(table, applying);
-  // An imported Cluster is shown as deleted even where that would be refused.
-  const change: Change = { ...applying, pruneClusters: true, deletions: pruned.map(idOfApplied) };
-  const whole = groupResources(change, table);
-  const { bundle, edits: ofSecrets } = await comparison.setAside(whole);
-  const edits = [...ofSecrets, ...(await loadAll(await appliedEditLoaders(context, bundle, change)))];
-  const fleets = await loadFleets(context, comparison, bundle, edits);
   const effects = effectsOf(fleets, edits, now);
   const page = pageOfItems(edits, effects, after);
-  if (after !== undefined) return { ...page, clusterEffects: [], notCompared: [], problems: [], warnings: [] };
+  if (after !== undefined)
+    return { ...page, clusterEffects: [], forecasts: [], notCompared: [], problems: [], warnings: [] };
 
-  const problems = [
-    ...comparison.problems,
-    ...(await validateResources(table, applying, whole)),
-    ...(await pruneProblems(context, applying, whole, pruned)),
-  ];
-  const outcome = { bundle: whole, edits, pruned, fleet: fleets.after };
+  const problems = await trial.findProblems();
+  const outcome = { bundle, edits, pruned, fleet: fleets.after };
+  const forecasts = problems.length > 0 ? [] : await compareForecasts(trial);
   const warnings = [
     ...([...fleets.before.upgrades.values()].some(({ record }) => record.applying) ? [APPLYING] : []),
     ...(exported.length > 0 ? [leftOutNote(exported)] : []),
@@ -147,8 +102,9 @@ export async function diff(real: ApiContext, input: Input<"diff">, role: Role): 
     ...page,
     clusterEffects: ofClusters.effects,
     freeingClusterEffects: ofClusters.freeing,
+    forecasts,
     notCompared: firstThatFit(comparison.notCompared, MAX_NOT_COMPARED_BYTES),
-    problems: problems.slice(0, MAX_PROBLEMS),
+    problems,
     warnings: bounded([...new Set(warnings)], "warning"),
   };
 }

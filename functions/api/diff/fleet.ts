@@ -11,6 +11,7 @@ import { DISTRIBUTION_NAMES } from "../../../shared/model/distributions.ts";
 import type { Plan } from "../../../shared/model/plan.ts";
 import { type ClusterRecord, isLive } from "../../../shared/model/records/cluster-record.ts";
 import { CLUSTER_STATES, type ClusterRollout } from "../../../shared/model/records/cluster-rollout.ts";
+import type { Revision } from "../../../shared/model/records/plan-record.ts";
 import type { Rollout } from "../../../shared/model/records/rollout.ts";
 import type { Channel, UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
 import { plansOf } from "../../../shared/model/upgrade.ts";
@@ -34,7 +35,11 @@ interface Progress {
 export interface ResolvedUpgrade {
   record: UpgradeRecord;
   plans: Plan[];
+  /** Those of its Plans, or of its OS updates. */
+  revisions: Revision[];
   sources: Source[];
+  /** What the choice was made from. */
+  target: TargetContext;
   choice: Choice;
   /** The newest rollout as it is stored. */
   stored?: Rollout;
@@ -68,7 +73,7 @@ async function storedChannel({ table }: ApiContext, url: string): Promise<Channe
   return (await table.get(CHANNEL, CHANNEL.key(unread))) ?? unread;
 }
 
-async function resolveUpgrade(
+export async function resolveUpgrade(
   context: ApiContext,
   comparison: Comparison,
   { given, library, clusters }: Side,
@@ -80,10 +85,9 @@ async function resolveUpgrade(
   const resolution = isNew ? undefined : await context.table.get(RESOLUTION, keys.resolution(metadata.name));
   const stored = await newestRollout(context, upgrade).then((rollout) => rollout && comparison.comparable(rollout));
   const revisions = await Promise.all(plansOf(spec).map((name) => currentRevision(library, name)));
+  const all = [...revisions, ...osRevisions(spec)];
   const ofPlans = await Promise.all(
-    [...revisions, ...osRevisions(spec)].map(
-      (revision) => revision && comparison.sourceOf(revision, given && !spec.os),
-    ),
+    all.map((revision) => revision && comparison.sourceOf(revision, given && !spec.os)),
   );
   const fleetVersions = kubernetes && recountVersions(upgrade, clusters, resolution?.census, stored);
   const unread = kubernetes
@@ -116,7 +120,9 @@ async function resolveUpgrade(
   return {
     record: upgrade,
     plans,
+    revisions: all.filter((revision) => revision !== undefined),
     sources,
+    target,
     choice,
     stored,
     rollout: started ?? previous,

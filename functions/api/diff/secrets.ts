@@ -4,6 +4,7 @@ import { planSource, type Source } from "../../../shared/engine/target/sources.t
 import type { ApiContext } from "../../../shared/handler-context.ts";
 import { idOf, type NotCompared } from "../../../shared/model/api/changes.ts";
 import { formatPath } from "../../../shared/model/issues.ts";
+import { type Labels, planLabel } from "../../../shared/model/labels.ts";
 import type { Revision } from "../../../shared/model/records/plan-record.ts";
 import type { Rollout } from "../../../shared/model/records/rollout.ts";
 import { type Resource, resourceSchema } from "../../../shared/model/resource.ts";
@@ -36,6 +37,8 @@ export interface Comparison extends WithUrls {
   sourceOf(revision: Revision, given: boolean): Promise<Source | undefined>;
   /** With hashes that those of `sourceOf` can be compared with. */
   comparable(rollout: Rollout): Promise<Rollout>;
+  /** The same for the hashes in nodes' labels, given the rollout that is stored. Undefined if they need no change. */
+  comparableLabels(stored: Rollout | undefined): Promise<((labels: Labels) => Labels) | undefined>;
 }
 
 export async function compareSecrets(context: ApiContext, given: Resource[]): Promise<Comparison> {
@@ -52,6 +55,7 @@ export async function compareSecrets(context: ApiContext, given: Resource[]): Pr
       return plan ? planSource(revision, plan) : loadPlanSource(context, revision);
     },
     comparable: async (rollout) => rollout,
+    comparableLabels: async () => undefined,
   };
 }
 
@@ -71,6 +75,17 @@ async function rolloutWithoutSecrets(table: Table, rollout: Rollout): Promise<Ro
     return { ...target, hash: revision ? sourceWithoutSecrets(revision).targetAt(target.version).hash : HIDDEN };
   });
   return { ...rollout, plans: await Promise.all(plans) };
+}
+
+/** A Plan's hash or its selector could else be matched against the hash that a node has. */
+async function labelsWithoutSecrets(table: Table, stored: Rollout | undefined): Promise<(labels: Labels) => Labels> {
+  const comparable = stored && (await rolloutWithoutSecrets(table, stored));
+  const hashes = new Map(stored?.plans.map(({ hash }, index) => [hash, comparable?.plans[index]?.hash]));
+  const isHash = (key: string, value: string): boolean => key.startsWith(planLabel("")) && value !== "disabled";
+  return (labels) =>
+    Object.fromEntries(
+      Object.entries(labels).map(([key, value]) => [key, isHash(key, value) ? (hashes.get(value) ?? WITHHELD) : value]),
+    );
 }
 
 /** A stored Secret counts as unchanged, so it keeps its hash. */
@@ -112,5 +127,6 @@ export async function ignoreSecrets(table: Table, given: Resource[]): Promise<Co
     setAside: (bundle) => setSecretsAside(table, bundle),
     sourceOf: async (revision) => sourceWithoutSecrets(revision),
     comparable: (rollout) => rolloutWithoutSecrets(table, rollout),
+    comparableLabels: (stored) => labelsWithoutSecrets(table, stored),
   };
 }

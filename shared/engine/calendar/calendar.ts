@@ -14,6 +14,7 @@ import {
 } from "../conditions/calendar.ts";
 import { matches } from "../selectors.ts";
 import { freezeGate, type Gate, liftedUntil, planWindowGate, windowsGate } from "./gates.ts";
+import type { Span } from "./wall-clock.ts";
 
 /** All the windows and freezes that bind one cluster. */
 export interface ClusterCalendar {
@@ -43,11 +44,10 @@ type CalendarState =
 const HORIZON = 400 * DAY;
 
 export function calendarAt(calendar: ClusterCalendar, now: number): CalendarState {
-  const { ignoredUntil } = calendar;
-  const gates = gatesOf(calendar).map((gate) => (ignoredUntil === undefined ? gate : liftedUntil(gate, ignoredUntil)));
+  const gates = bindingGates(calendar);
   const closed = gates.find((gate) => nextOpen(gate, now) > now);
   if (!closed) {
-    const until = gates.reduce((soonest, gate) => Math.min(soonest, nextClosed(gate, now, soonest)), Infinity);
+    const until = firstClosed(gates, now);
     return until === Infinity ? { open: true } : { open: true, until };
   }
   const opensAt = nextOpenTogether(gates, now);
@@ -56,6 +56,20 @@ export function calendarAt(calendar: ClusterCalendar, now: number): CalendarStat
   const times = endsAt < opensAt ? { opensAt, relievedAt: endsAt } : { opensAt };
   const condition = closed.kind === "freeze" ? frozen : outsideWindow;
   return { open: false, ...condition(closed.title, formatTime(opensAt, closed.zone)), ...times };
+}
+
+/** For many questions about one calendar: the span from `time` or later in which nodes may start, if one ever comes. */
+export function openingsOf(calendar: ClusterCalendar): (time: number) => Span | undefined {
+  const gates = bindingGates(calendar);
+  return (time: number): Span | undefined => {
+    const start = nextOpenTogether(gates, time);
+    return start === undefined ? undefined : { start, end: firstClosed(gates, start) };
+  };
+}
+
+function bindingGates(calendar: ClusterCalendar): Gate[] {
+  const { ignoredUntil } = calendar;
+  return gatesOf(calendar).map((gate) => (ignoredUntil === undefined ? gate : liftedUntil(gate, ignoredUntil)));
 }
 
 /** Freezes come first, so that the reason does not change each time a window opens during one. */
@@ -101,6 +115,10 @@ function nextClosed(gate: Gate, now: number, enough: number): number {
     limit = Math.min(limit, time + HORIZON);
   }
   return Infinity;
+}
+
+function firstClosed(gates: Gate[], now: number): number {
+  return gates.reduce((soonest, gate) => Math.min(soonest, nextClosed(gate, now, soonest)), Infinity);
 }
 
 function nextOpenTogether(gates: Gate[], now: number): number | undefined {

@@ -22,3 +22,9 @@ export function windowsNeverOverlap(windows: string[]): CalendarCondition {
   const message = `No node can start: ${windows.join(" and ")} are never open together. Change one so that they overlap.`;
   return { reason: "WindowNeverOpens", message };
 }
+
+export function windowTooShort(): CalendarCondition {
+  const message =
+    "Each of its windows closes before a node's upgrade can begin, going by how long nodes have taken to get that far. Make them longer.";
+  return { reason: "OutsideWindow", message };
+}

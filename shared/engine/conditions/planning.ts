@@ -198,3 +198,9 @@ export function allNodesLost(target: string): Condition {
   const message = `Every node has vanished from the cluster since its upgrade began. Once they are back: fleetroll retry ${target}`;
   return { reason: "NodeLost", message };
 }
+
+/** For a cluster that is known only by its inventory. */
+export function unsupportedCluster(distribution: string): Condition {
+  const message = `No built-in recipe upgrades this cluster, whose distribution is listed as ${distribution}. Use a Plan for it.`;
+  return { reason: "UnsupportedDistribution", message };
+}

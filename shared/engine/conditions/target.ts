@@ -155,3 +155,8 @@ export function stopExcluded(url: string, version: string, minor: number): Condi
   const message = `Channel ${displayChannel(url)} gives ${version}, which is in the Upgrade's excludeVersions. ${stopRemedy(minor)}`;
   return { reason: "VersionExcluded", message };
 }
+
+export function channelNotRead(url: string): Condition {
+  const message = `Channel ${displayChannel(url)} has no stored answer, and a forecast reads no channel. Name a version instead, or apply the Upgrade first.`;
+  return { reason: "ChannelUnavailable", message };
+}

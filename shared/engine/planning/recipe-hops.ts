@@ -32,7 +32,7 @@ export function waitForVersions(why: Condition): NoPath {
   return { verdict: { standing: "blocked", why }, unresolved: true };
 }
 
-function missingMinors(from: string, versions: string[], target: string): string[] {
+export function missingMinors(from: string, versions: string[], target: string): string[] {
   const minor = minorOf(target);
   const between = Array.from({ length: Math.min(minor, minorsBehind(from, target) - 1) }, (_minor, index) => index + 1);
   return between
@@ -46,7 +46,7 @@ function missingMinors(from: string, versions: string[], target: string): string
  * so, or if an older node has yet to pass through that minor. `applied` is the version in the cluster's configuration.
  */
 export function chooseHops(
-  { upgrade }: ClusterContext,
+  { upgrade }: Pick<ClusterContext, "upgrade">,
   target: TargetPlan,
   nodes: NodeView[],
   { applied = "", gap }: { applied?: string; gap?: Condition },

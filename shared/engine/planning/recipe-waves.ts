@@ -20,39 +20,48 @@ import type { NoPath, PathPlan, UpgradePath, Wave } from "./upgrade-path.ts";
 
 // The waves of a built-in upgrade: the Plans for each hop that recipe-hops.ts chooses, and the nodes that each runs on.
 
-interface HopContext extends PlanningContext {
-  hop: Hop;
+/** All that a cluster's path depends on. */
+interface RecipeContext extends Pick<PlanningContext, "now" | "upgrade" | "rollout" | "nodes" | "existing"> {
   distribution: Distribution;
   config?: ClusterConfig;
+  components: ComponentView[];
+  skippedNodes?: string[];
+}
+
+interface HopContext extends RecipeContext {
+  hop: Hop;
   /** The nodes that the distribution's Plans can run on, and that nobody has skipped. */
   eligible: NodeView[];
-  components: ComponentView[];
 }
 
 const UNSELECTED: RemainingWork = { kind: "unselected" };
 
-/** Every node pulls for every hop first, so that a version which does not exist is found before any node goes down. */
 export async function buildRecipePath(context: PlanningContext): Promise<UpgradePath | NoPath> {
-  const { reader, nodes, rollout, clusterRollout } = context;
-  const { spec } = context.upgrade.resource;
+  const { reader, nodes, clusterRollout } = context;
   const detected = await detectDistribution(reader, (await reader.read({ kind: "identity" })).version, nodes);
   if (!detected.distribution) return { verdict: { standing: "unmatched", why: detected.condition } };
-  const { name, distribution, config } = detected;
+  const { distribution, config } = detected;
+  const byScripts = distribution.installer.kind === "scripts";
+  const components = byScripts ? await readComponents(reader, nodes.filter(isServer)) : [];
+  return recipePath({ ...context, distribution, config, components, skippedNodes: clusterRollout.skippedNodes });
+}
+
+/** Every node pulls for every hop first, so that a version which does not exist is found before any node goes down. */
+export function recipePath(context: RecipeContext): UpgradePath | NoPath {
+  const { nodes, rollout, distribution, config, skippedNodes } = context;
+  const { spec } = context.upgrade.resource;
+  const { name } = distribution;
   const gap = rollout.gaps?.[name];
   const target = rollout.plans.find((each) => each.distribution === name);
   if (!target && gap?.reason === "NoTarget") return { verdict: { standing: "failed", why: gap } };
   if (!target) return waitForVersions(gap ?? conditions.resolving(`which version ${name} clusters are to get`));
 
-  const eligible = nodes.filter(
-    (node) => !checkSupported(node, distribution) && !clusterRollout.skippedNodes?.includes(node.name),
-  );
+  const eligible = nodes.filter((node) => !checkSupported(node, distribution) && !skippedNodes?.includes(node.name));
   const chosen = chooseHops(context, target, eligible, { applied: config?.version, gap });
   if (!Array.isArray(chosen)) return chosen;
 
-  const byScripts = distribution.installer.kind === "scripts";
-  const components = byScripts ? await readComponents(reader, nodes.filter(isServer)) : [];
   const { hops, warnings } = addEtcdHops(spec, chosen, nodes);
-  const paths = hops.map((hop) => planHop({ ...context, hop, distribution, config, eligible, components }));
+  const paths = hops.map((hop) => planHop({ ...context, hop, eligible }));
   return {
     waves: [...paths.flatMap(({ pulls }) => pulls), ...paths.flatMap(({ waves }) => waves)],
     warnings: [...warnings, ...new Set(paths.flatMap((path) => path.warnings))],

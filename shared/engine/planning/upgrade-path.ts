@@ -69,18 +69,28 @@ export function sortIntoWaves(plans: PathPlan[]): Wave[] {
   });
 }
 
+export function toPathPlan(
+  { now, upgrade, rollout, nodes }: Pick<PlanningContext, "now" | "upgrade" | "rollout" | "nodes">,
+  revision: Revision,
+  { version, hash }: Pick<ResolvedPlan, "version" | "hash">,
+): PathPlan {
+  const { plan } = revision;
+  const resolved = { plan, version, tick: rollout.tick, hash, now };
+  const concurrency = plan.os && nodesAtOnce(upgrade.resource.spec, plan.os.servers, nodes);
+  return { ...resolved, revision, concurrency, workOn: (node) => remainingWork(node, resolved) };
+}
+
 export async function buildPlansPath(context: PlanningContext): Promise<UpgradePath | NoPath> {
-  const { reader, nodes, now, rollout } = context;
+  const { reader, nodes, rollout } = context;
   const plans = await Promise.all(
     rollout.plans.map(async ({ version, revision: digest }): Promise<PathPlan & { missing?: Condition }> => {
       const revision = revisionOf(context, digest);
       const { plan } = revision;
       const secrets = await readSecrets(reader, revision);
       const selects = nodes.some(({ labels }) => matches(plan.spec.nodeSelector, labels));
-      const resolved = { plan, version, tick: rollout.tick, hash: hashWithSecrets(revision, version, secrets), now };
       const missing = selects ? findMissingSecret(revision, secrets) : undefined;
-      const concurrency = plan.os && nodesAtOnce(context.upgrade.resource.spec, plan.os.servers, nodes);
-      return { ...resolved, revision, missing, concurrency, workOn: (node) => remainingWork(node, resolved) };
+      const hash = hashWithSecrets(revision, version, secrets);
+      return { ...toPathPlan(context, revision, { version, hash }), missing };
     }),
   );
   const why = plans.find(({ missing }) => missing)?.missing;

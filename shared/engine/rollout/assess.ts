@@ -12,7 +12,6 @@ import {
 } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { count } from "../../text/wording.ts";
-import { durationMs } from "../../time/duration.ts";
 import * as conditions from "../conditions/rollout.ts";
 import { formatSelector } from "../selectors.ts";
 import { specOf, stagesOf } from "../strategy.ts";
@@ -224,39 +223,4 @@ function collectWarnings({ rollout, stateCounts }: RolloutContext, stages: Stage
 export function needsSurvey({ worked, surveyed }: Rollout, { why }: Pick<Assessment, "why">): boolean {
   const waits = why?.reason === "Soaking" || why?.reason === "ApprovalNeeded" || why?.reason === "NothingVerified";
   return !worked && !surveyed && waits;
-}
-
-/** How long a stage takes for as many clusters as it allows at once. Undefined until a cluster has been upgraded. */
-function averageWaveMs({ now, rollout }: RolloutContext, stages: StageAssessment[]): number | undefined {
-  let [elapsed, waves, openedAt] = [0, 0, rollout.createdAt];
-  for (const { counts, budgets, record } of stages) {
-    const done = countClusters(counts, ["succeeded", "failed"]);
-    if (done > 0) elapsed += Math.max(0, (record.doneAt ?? now) - Math.max(openedAt, record.approval?.at ?? 0));
-    waves += Math.ceil(done / budgets.concurrency);
-    if (record.passedAt === undefined) break;
-    openedAt = record.passedAt;
-  }
-  return waves > 0 && rollout.worked ? elapsed / waves : undefined;
-}
-
-function isStuck({ counts, culprit }: StageAssessment): boolean {
-  const stuck = countClusters(counts, ["ailing", "blocked", "unreachable", "halted"]);
-  return culprit !== undefined && !counts.running && stuck > 0;
-}
-
-/** Includes the soaks to come, but not the time that approvals or closed windows will take. */
-export function estimateEnd(context: RolloutContext, stages: StageAssessment[]): number | undefined {
-  const waveMs = averageWaveMs(context, stages);
-  if (waveMs === undefined || stages.some(isStuck)) return undefined;
-  const specified = stagesOf(specOf(context));
-  let end = context.now;
-  for (const [index, { counts, budgets, record, size, soakEndsAt }] of stages.entries()) {
-    if (record.passedAt !== undefined || size === 0) continue;
-    // A cluster in progress is, on average, half done.
-    const waves =
-      Math.ceil(countClusters(counts, UNFINISHED_STATES) / budgets.concurrency) - (counts.running ? 0.5 : 0);
-    end =
-      soakEndsAt === undefined ? end + waves * waveMs + durationMs(specified[index]?.soak) : Math.max(end, soakEndsAt);
-  }
-  return Math.round(end);
 }

@@ -1,4 +1,4 @@
-import type { Rollout } from "../../model/records/rollout.ts";
+import type { Rollout, StageRecord } from "../../model/records/rollout.ts";
 import { SECOND } from "../../time/clock.ts";
 import type { Pace } from "../../time/pace.ts";
 import type { RolloutContext } from "./assess.ts";
@@ -41,4 +41,13 @@ export function countMoves(rollout: Rollout, pace: Pace, now: number, clusters: 
 export function unhealthyStageBefore(stages: StageAssessment[], name: string): string | undefined {
   const index = stages.findIndex((stage) => stage.name === name);
   return stages.slice(0, index).find(({ counts }) => counts.ailing)?.name;
+}
+
+/** The stages' records once one of them has granted a slot. An expedited cluster does not open its stage. */
+export function withGrant({ stages }: Rollout, stage: string, now: number, opens: boolean): StageRecord[] {
+  return stages.map((record) => {
+    if (record.name !== stage) return record;
+    const started = { ...record, startedAt: record.startedAt ?? record.openedAt ?? now };
+    return opens ? { ...started, openedAt: record.openedAt ?? now, recheckAt: undefined } : started;
+  });
 }

@@ -46,3 +46,9 @@ export const forecastSchema = z.object({
   warnings: z.array(z.string()),
 });
 export type Forecast = z.infer<typeof forecastSchema>;
+
+/** How an apply would move an Upgrade's end. `endBefore` is absent if it had none, or had no work left. */
+export const forecastChangeSchema = forecastSchema
+  .pick({ upgrade: true, end: true, reason: true, message: true, assumptions: true, warnings: true })
+  .extend({ endBefore: timeSchema.optional() });
+export type ForecastChange = z.infer<typeof forecastChangeSchema>;

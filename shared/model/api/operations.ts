@@ -1,8 +1,9 @@
 import * as z from "zod";
 import { UserError } from "../../errors.ts";
+import { SECOND } from "../../time/clock.ts";
 import { dayOrInstantSchema, timeZoneSchema } from "../calendar.ts";
 import { credentialSchema } from "../credential.ts";
-import { durationSchema } from "../fields.ts";
+import { durationOfAtLeast, durationSchema } from "../fields.ts";
 import { describeIssue, formatPath } from "../issues.ts";
 import { dnsLabelSchema, labelKeySchema, labelsSchema, shortNameSchema } from "../names.ts";
 import { IGNORABLE_BY_RUN, reasonSchema } from "../reasons.ts";
@@ -10,6 +11,7 @@ import { type Role, roleSchema } from "../records/token.ts";
 import { resourceSchema } from "../resource.ts";
 import { supportTableSchema } from "../support.ts";
 import { appliedItemSchema, diffItemSchema, notComparedSchema, resourceIdSchema } from "./changes.ts";
+import { forecastChangeSchema, forecastSchema } from "./forecast.ts";
 import {
   calendarItemSchema,
   clusterItemSchema,
@@ -119,6 +121,13 @@ const applyReply = z.object({
   warnings: texts,
 });
 
+const forecastInput = z.strictObject({
+  /** One node's whole upgrade. Default: as measured. */
+  nodeTime: durationOfAtLeast(SECOND).optional(),
+  /** How long each approval takes. Default: no time. */
+  approvalTime: durationSchema.optional(),
+});
+
 function route(role: Role, method: Route["method"], path: string, summary: string): Route {
   return { role, method, path, summary };
 }
@@ -225,11 +234,22 @@ const TABLE = {
       clusterEffects: texts,
       /** As an item's `freeing`. */
       freeingClusterEffects: z.number().optional(),
+      forecasts: z.array(forecastChangeSchema),
       notCompared: z.array(notComparedSchema),
       /** Why the apply would be refused. */
       problems: z.array(problemSchema),
       warnings: texts,
     }),
+  },
+  forecast: {
+    ...route("viewer", "GET", "/v1/upgrades/{upgrade}/forecast", "When each stage will start and end"),
+    input: forecastInput.extend({ upgrade: name }),
+    output: forecastSchema,
+  },
+  forecastApply: {
+    ...route("viewer", "POST", "/v1/forecast", "The same after an apply of these resources, which changes nothing"),
+    input: applyInput.extend({ ...forecastInput.shape, upgrade: name.optional() }),
+    output: z.object({ items: z.array(forecastSchema), problems: z.array(problemSchema) }),
   },
   whoAmI: {
     ...route("viewer", "GET", "/v1/caller", "The caller's name and role"),
@@ -452,6 +472,8 @@ export function withParsedInput(api: Api): Api {
     apply: async ({ resources, ...rest }) =>
       api.apply({ ...parseInput("apply", { ...rest, resources: [] }), resources }),
     diff: async ({ resources, ...rest }) => api.diff({ ...parseInput("diff", { ...rest, resources: [] }), resources }),
+    forecastApply: async ({ resources, ...rest }) =>
+      api.forecastApply({ ...parseInput("forecastApply", { ...rest, resources: [] }), resources }),
     preview: api.preview,
   };
 }

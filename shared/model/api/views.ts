@@ -104,7 +104,7 @@ export const statusSchema = z.object({
   ended: z.boolean(),
   /** Clusters that have a node in progress, or are about to. */
   inProgress: z.number(),
-  /** At the pace so far, if nothing else delays it. Absent before any upgrade, and while a stage is Blocked. */
+  /** The `end` of its forecast. Absent if that has none, and once the rollout has ended. */
   estimatedEndAt: timeSchema.optional(),
   /** For the stages that have yet to pass. Absent if there is nothing to say. */
   coverage: coverageSchema.optional(),

@@ -67,6 +67,8 @@ const stageRecordSchema = z.object({
   waitsFor: z.string().optional(),
   /** When it granted its first slot. */
   openedAt: z.number().optional(),
+  /** The same, but kept when a pause or a failure makes the stage open again. */
+  startedAt: z.number().optional(),
 });
 export type StageRecord = z.infer<typeof stageRecordSchema>;
 

@@ -1,6 +1,6 @@
 import { apiFor } from "../../../../functions/api/api.ts";
 import { createHandlerContext } from "../../../../runtime/embedded/pipeline.ts";
-import type { Input, Output } from "../../../../shared/model/api/operations.ts";
+import type { Api, Input, Output } from "../../../../shared/model/api/operations.ts";
 import type { Role } from "../../../../shared/model/records/token.ts";
 import { resourceSchema } from "../../../../shared/model/resource.ts";
 import { entriesOf } from "../../../support/backups.ts";
@@ -15,20 +15,19 @@ function parsed(documents: object[]): Input<"apply">["resources"] {
   return documents.map((document) => resourceSchema.parse(document));
 }
 
-/** As that role's function on AWS. No role's diff may call a cluster or a server. */
-export async function diffAs(
-  role: Role,
-  home: SandboxHome,
-  documents: object[],
-  flags: Flags = {},
-): Promise<Output<"diff">> {
+/** As that role's function on AWS, for operations that may call no cluster and no server. */
+export function offlineApi(role: Role, home: SandboxHome): Api {
   const report = (error: Error): void => void home.errors.push(error);
   const refuse = (): never => {
-    throw new Error("A diff has called out");
+    throw new Error("It has called out");
   };
   const outside = { ...home.outside, connect: refuse, web: { readChannel: refuse, request: refuse } };
   const context = confined(createHandlerContext(home.home, outside), `api-${role}`, report);
-  return apiFor(context, "reviewer", role).diff({ ...flags, resources: parsed(documents) });
+  return apiFor(context, "reviewer", role);
+}
+
+export function diffAs(role: Role, home: SandboxHome, documents: object[], flags: Flags = {}): Promise<Output<"diff">> {
+  return offlineApi(role, home).diff({ ...flags, resources: parsed(documents) });
 }
 
 export function applyWith(home: SandboxHome, documents: object[], flags: Flags): Promise<Output<"apply">> {

@@ -1,0 +1,78 @@
+import { count, listOf } from "../../text/wording.ts";
+import { formatDuration } from "../../time/duration.ts";
+import { formatTime } from "../../time/format-time.ts";
+import { displayChannel } from "../conditions/target.ts";
+import type { ForecastCluster } from "./clusters.ts";
+import { DEFAULT_NODE_MS, measuredWhole, type Sample } from "./node-times.ts";
+import type { Outcome, Scenario } from "./play.ts";
+
+// What a forecast takes for granted, in words.
+
+export function describeNodeTime(samples: Sample[], givenMs: number | undefined): string {
+  const each = "for each Plan or version that it gets";
+  if (givenMs !== undefined) return `A node takes ${formatDuration(givenMs)} ${each}, as given.`;
+  const measured = measuredWhole(samples);
+  if (!measured)
+    return `A node takes ${formatDuration(DEFAULT_NODE_MS)} ${each}. That is a guess, since none has been measured yet.`;
+  const when = measured.samples.some(({ current }) => current) ? "in this rollout" : "in earlier rollouts";
+  const source = `${count(measured.samples.length, "measurement")} ${when}`;
+  return `Nodes take as long as those of their kind have: ${formatDuration(measured.ms)} on average, from ${source}.`;
+}
+
+/** `text` is about one cluster, and `plural` about several. */
+function about(clusters: ForecastCluster[], text: string, plural: string): string[] {
+  const names = listOf(clusters.map(({ name }) => name).sort());
+  if (clusters.length === 0) return [];
+  return [clusters.length === 1 ? `Cluster ${names} ${text}.` : `${clusters.length} clusters (${names}) ${plural}.`];
+}
+
+function ofClusters({ clusters }: Scenario, { held, end }: Outcome): string[] {
+  const going = clusters.filter(({ standing }) => standing === "ready");
+  const troubled = going.filter(({ obstacle }) => obstacle);
+  const inState = (state: ForecastCluster["standing"]): ForecastCluster[] =>
+    end === undefined ? [] : clusters.filter(({ standing }) => standing === state);
+  const lastHoldEnd = formatTime(held.reduce((last, { heldUntil = 0 }) => Math.max(last, heldUntil), 0));
+  const unknown = going.filter(({ guess }) => guess === "nodes");
+  return [
+    ...about(
+      troubled,
+      "is blocked or silent now, and can go on when its turn comes",
+      "are blocked or silent now, and can go on when their turn comes",
+    ),
+    ...about(
+      inState("unreachable"),
+      "stays unreachable, within maxUnreachable",
+      "stay unreachable, within maxUnreachable",
+    ),
+    ...about(inState("failed"), "stays failed, within maxFailures", "stay failed, within maxFailures"),
+    ...about(
+      end === undefined ? [] : held,
+      `is held until ${lastHoldEnd}, and catches up after the end`,
+      `are held, the last until ${lastHoldEnd}, and catch up after the end`,
+    ),
+    ...about(
+      unknown,
+      "cannot be planned from what is stored, so its nodes count one after another, or as one if it was never read",
+      "cannot be planned from what is stored, so their nodes count one after another, or as one if they were never read",
+    ),
+    ...(going.some(({ guess }) => guess === "stops") ? ["Older clusters stop once at each minor on the way."] : []),
+  ];
+}
+
+export function listAssumptions(scenario: Scenario, outcome: Outcome): string[] {
+  const { upgrade, rollout, approvalMs } = scenario;
+  const approved = [...outcome.times].flatMap(([name, { approvalAt }]) => (approvalAt === undefined ? [] : name));
+  const approval =
+    approvalMs > 0 ? `${formatDuration(approvalMs)} after it is first needed` : "as soon as it is needed";
+  return [
+    "No node fails, every check passes, no drain is held up, and no other Upgrade takes a cluster.",
+    ...(upgrade.resource.spec.hooks?.length ? ["Hooks take no time."] : []),
+    ...(approved.length > 0 ? [`The approval of ${listOf(approved, 10)} is given ${approval}.`] : []),
+    ...new Set(
+      rollout.plans.flatMap(({ channel, version }) =>
+        channel === undefined ? [] : `Channel ${displayChannel(channel)} stays at ${version}, its stored answer.`,
+      ),
+    ),
+    ...ofClusters(scenario, outcome),
+  ];
+}

@@ -1,0 +1,73 @@
+import { type ClusterCalendar, openingsOf } from "../calendar/calendar.ts";
+import type { Span } from "../calendar/wall-clock.ts";
+import type { BoundWave, ForecastCluster } from "./clusters.ts";
+import type { NodeTime } from "./node-times.ts";
+import type { RemainingWave } from "./waves.ts";
+
+// How far one cluster gets each time that it has a slot.
+
+export type Openings = (time: number) => Span | undefined;
+
+/** Remembers the last two answers: the clusters that wait ask about now, and those in progress about later. */
+export function rememberedOpenings(calendar: ClusterCalendar): Openings {
+  const find = openingsOf(calendar);
+  let known: { from: number; span: Span | undefined }[] = [];
+  return (time) => {
+    const hit = known.find(({ from, span }) => from <= time && time < (span?.end ?? Infinity));
+    if (hit) return hit.span;
+    const span = find(time);
+    known = [{ from: time, span }, ...known.slice(0, 1)];
+    return span;
+  };
+}
+
+export interface Pace {
+  openings(calendar: ClusterCalendar): Openings;
+  nodeTime(wave: RemainingWave): NodeTime;
+  nodesAtOnce(wave: RemainingWave): number;
+}
+
+export interface Progress {
+  cluster: ForecastCluster;
+  /** The index of its current wave, and how many nodes of that have started. */
+  wave: number;
+  started: number;
+  /** How many whole windows in a row were too short for its next node. */
+  missedWindows: number;
+}
+
+export function currentWave({ cluster, wave }: Progress): BoundWave | undefined {
+  return cluster.waves[wave];
+}
+
+/**
+ * Starts nodes from `now` until none is left, or the calendar closes. Returns when the last one has ended, and so the
+ * slot is free. With `resumes`, the cluster has its slot already, and may have nodes in progress.
+ */
+export function workThrough(progress: Progress, now: number, pace: Pace, resumes = false): number {
+  let time = now;
+  for (let bound = currentWave(progress); bound; bound = currentWave(progress)) {
+    const { wave, calendar } = bound;
+    const { ms, revocableMs } = pace.nodeTime(wave);
+    const [openings, atOnce] = [pace.openings(calendar), pace.nodesAtOnce(wave)];
+    const inProgress = resumes ? (wave.startedAt ?? []) : [];
+    // All take equally long, so they end in the order in which they started.
+    const ends = inProgress.map((at) => Math.max(time, at + ms)).sort((a, b) => a - b);
+    while (progress.started < wave.nodes) {
+      time = Math.max(time, ends[ends.length - atOnce] ?? time);
+      const span = openings(time);
+      if (!span || span.start > time) return Math.max(time, ends.at(-1) ?? time);
+      if (time + revocableMs >= span.end) {
+        if (time === span.start) progress.missedWindows++;
+        return Math.max(span.end, ends.at(-1) ?? time);
+      }
+      ends.push(time + ms);
+      progress.started++;
+      progress.missedWindows = 0;
+    }
+    time = Math.max(time, ends.at(-1) ?? time);
+    progress.wave++;
+    progress.started = 0;
+  }
+  return time;
+}
