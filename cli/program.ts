@@ -233,6 +233,7 @@ function addPipelineCommands(program: Command): void {
     .option("--listen <address>", "the host and port to listen on", "127.0.0.1:7600")
     .option("--tls-cert <file>", "serve HTTPS with this certificate, in PEM")
     .option("--tls-key <file>", "the certificate's private key, in PEM")
+    .option("--external-url <url>", "where people reach the dashboard, for links in alerts (default: from --listen)")
     .option("--retention <duration>", "how long to keep events and old rollouts; the home remembers it (at first: 90d)")
     .runs(async () => (await import("./commands/serve.ts")).serve);
 
@@ -257,6 +258,13 @@ function addPipelineCommands(program: Command): void {
     .option("--agent", "revoke the token of that cluster's agent")
     .withOutput()
     .runs(async () => (await import("./commands/token.ts")).revokeToken);
+
+  const notify = addCommand(program, "notify", "Test an Upgrade's notifications").example("notify test kubernetes");
+  addCommand(notify, "test", "Send a test to each receiver, and exit with 3 if one does not accept it")
+    .example("notify test kubernetes")
+    .argument("<upgrade>", "the Upgrade's name")
+    .withReason()
+    .runs(async () => (await import("./commands/notify.ts")).testNotifications);
 
   addCommand(program, "reset-key", "Make a pipeline usable again after its key was lost")
     .example("reset-key")

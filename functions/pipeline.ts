@@ -42,7 +42,7 @@ export const PIPELINE: Record<HandlerName, Handler> = {
     sends: ["advance-rollout", "step-cluster", "observe-cluster", "notify"],
   },
   notify: {
-    job: "Delivers an event to an Upgrade's notification targets",
+    job: "Delivers events to an Upgrade's receivers, and keeps its alerts firing until their troubles are over",
     sends: ["notify"],
   },
   "analyse-rollout": {
@@ -51,7 +51,7 @@ export const PIPELINE: Record<HandlerName, Handler> = {
   },
   "finish-apply": {
     job: "Stores the rest of a large apply whose caller was killed",
-    sends: ["finish-apply", "resolve-channel", "advance-rollout", "observe-cluster"],
+    sends: ["finish-apply", "resolve-channel", "advance-rollout", "observe-cluster", "notify"],
   },
   sweep: {
     job: "Runs on a timer: sends a message for every overdue record, and prunes history",

@@ -22,7 +22,7 @@ const HANDLERS: Handlers = {
   "plan-cluster": planCluster,
   "step-cluster": stepCluster,
   "observe-cluster": observeCluster,
-  notify,
+  notify: (context, message) => notify(context, message),
   "analyse-rollout": analyseRollout,
   "finish-apply": finishApply,
   sweep: (context, message, wanted) => sweep(context, wanted, message),

@@ -32,6 +32,8 @@ export interface WebContext extends VaultContext {
   web: Web;
   /** Since when no other process can have run a handler. Channel reads begun earlier are abandoned. */
   aloneSince?: number;
+  /** Where people reach the dashboard, if this process serves it. */
+  dashboardUrl?: string;
 }
 
 /** Everything that a handler may use. Only the runtime that builds it knows where the pipeline runs. */

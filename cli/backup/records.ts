@@ -47,6 +47,7 @@ const UNSAVED_PARTITIONS = [
   "applies",
   "orders",
   "migration",
+  "receivers",
 ];
 
 function firstPart(text: string): string {

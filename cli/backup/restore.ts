@@ -102,7 +102,7 @@ class RestoreWriter extends RecordWriter {
 }
 
 /** These and Upgrades make handlers start working, so they are written last. */
-const ACTIVE_KINDS: KindName[] = ["cluster", "delivery"];
+const ACTIVE_KINDS: KindName[] = ["cluster", "delivery", "alert", "alerting"];
 
 interface RestoreContext {
   storage: Storage;

@@ -11,6 +11,7 @@ import { MINUTE } from "../../shared/time/clock.ts";
 import { parseTarget } from "../arguments.ts";
 import { printResult, say, warn } from "../output/print.ts";
 import { isIdle, listAll, type PipelineFlags, REAL_WORLD, type Session, warnIfIdle, withSession } from "../session.ts";
+import { resolveAlertsIfIdle } from "../watch/last-notifications.ts";
 import { startLocalRunner } from "../watch/local-runner.ts";
 import { RolloutWatcher } from "../watch/watcher.ts";
 
@@ -39,7 +40,7 @@ export async function finishNodesInProgress(
   const ended = statuses.filter((status) => status.ended);
   const tells = (await Promise.all(ended.map(({ upgrade }) => hasAfterHook(home, upgrade)))).includes(true);
   const lock = busy || tells ? tryLock(home.path, command) : undefined;
-  if (!lock) return;
+  if (!lock) return resolveAlertsIfIdle(session);
   if (busy) say("Nothing else is working on this home, so this command handles the nodes in progress.");
   // Channels are not resolved here, since a new version would start a rollout.
   const wants = (message: Message): boolean =>
@@ -83,6 +84,7 @@ export async function printReceipt(receipt: Receipt, options: PipelineFlags): Pr
 function sendCommand(options: ControlOptions, command: (api: Api) => Promise<Receipt>): Promise<void> {
   return withSession(options, "existing", async (session) => {
     await printReceipt(await command(session.api), options);
+    await resolveAlertsIfIdle(session);
     warnIfIdle(session);
   });
 }

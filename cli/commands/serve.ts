@@ -8,6 +8,7 @@ import { startService } from "../../runtime/embedded/serve/service.ts";
 import { keepHeapSmall, log, untilSignal } from "../../runtime/process.ts";
 import { UserError } from "../../shared/errors.ts";
 import { hostOf, isLoopback } from "../../shared/http/proxy.ts";
+import { parseWebUrl, shownUrl } from "../../shared/http/request.ts";
 import { VERSION } from "../../shared/product.ts";
 import { liveUpgrades } from "../../shared/state/rollouts.ts";
 import { createTable } from "../../shared/state/table.ts";
@@ -21,6 +22,16 @@ const LINK_MS = 15 * MINUTE;
 
 export interface ServeOptions extends PipelineFlags, ListenOptions {
   retention?: string;
+  externalUrl?: string;
+}
+
+function parseExternalUrl({ externalUrl }: ServeOptions): string | undefined {
+  if (externalUrl === undefined) return undefined;
+  const url = parseWebUrl(externalUrl);
+  if (url && url.href === shownUrl(url)) return url.href;
+  throw new UserError(
+    `--external-url ${quoted(externalUrl)} is not a URL without a login, query or fragment; write one like https://fleetroll.example.com.`,
+  );
 }
 
 function parseRetention({ retention }: ServeOptions): number | undefined {
@@ -48,11 +59,16 @@ async function warnOfRuns({ store }: Home): Promise<void> {
   }
 }
 
-async function serveUntilStopped(home: Home, endpoint: Endpoint, retentionMs: number | undefined): Promise<void> {
+async function serveUntilStopped(
+  home: Home,
+  endpoint: Endpoint,
+  retentionMs: number | undefined,
+  dashboardUrl: string | undefined,
+): Promise<void> {
   const stopping = untilSignal();
   const { token, source } = loadAdminToken(home.path, process.env);
   if (retentionMs !== undefined) await setRetention(createHandlerContext(home, REAL_WORLD), retentionMs);
-  const service = await startService(home, REAL_WORLD, endpoint, token);
+  const service = await startService(home, { ...REAL_WORLD, dashboardUrl }, endpoint, token);
   const url = service.url.origin;
   // The link is a credential, so it stays out of the log.
   print(`Dashboard, by a link that works once within ${formatDuration(LINK_MS)}: ${service.newLink(LINK_MS)}`);
@@ -72,13 +88,17 @@ async function serveUntilStopped(home: Home, endpoint: Endpoint, retentionMs: nu
 export async function serve(options: ServeOptions): Promise<void> {
   if (options.server !== undefined)
     throw new UserError("serve runs a pipeline here, so it takes no --server. To choose its address: --listen");
-  const [endpoint, retentionMs] = [endpointOf(options), parseRetention(options)];
+  const [endpoint, retentionMs, externalUrl] = [
+    endpointOf(options),
+    parseRetention(options),
+    parseExternalUrl(options),
+  ];
   keepHeapSmall();
   const home = await openHome(homePath(options.home, process.env), "create");
   let lock: HomeLock | undefined;
   try {
     lock = lockHome(home);
-    await serveUntilStopped(home, endpoint, retentionMs);
+    await serveUntilStopped(home, endpoint, retentionMs, externalUrl);
   } finally {
     await home.close();
     lock?.release();

@@ -4,6 +4,7 @@ import { HomeFault } from "../../shared/adapters/sqlite/faults.ts";
 import { messageOf, UserError } from "../../shared/errors.ts";
 import type { Message } from "../../shared/model/messages.ts";
 import { SECOND } from "../../shared/time/clock.ts";
+import { sendLastNotifications } from "./last-notifications.ts";
 import { UntoldEnds } from "./untold-ends.ts";
 import type { RolloutWatcher, WatchResult } from "./watcher.ts";
 
@@ -45,6 +46,8 @@ export function startLocalRunner(
         await untold.wait(home);
       }
       await runner.stop(0);
+      if (outcome === "ended")
+        await sendLastNotifications(home, outside, (upgrade) => wants({ type: "notify", upgrade }));
       untold.warn();
     },
   };

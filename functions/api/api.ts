@@ -23,6 +23,7 @@ import { listEvents, listRollouts } from "./list-history.ts";
 import { listNodes } from "./list-nodes.ts";
 import { listCalendars, listClusters, listPlans, listSecrets, listUpgrades } from "./list-resources.ts";
 import { clusterNamed } from "./lookup.ts";
+import { testNotifications } from "./notify-test.ts";
 import { carryOut } from "./orders/carry-out.ts";
 import { preview } from "./preview.ts";
 import { previewRollback } from "./preview-rollback.ts";
@@ -95,6 +96,7 @@ function operationsIn(context: ApiContext, role: Role): Api {
     unhold: (input) => notRestoring().then(() => unhold(context, input)),
     label: (input) => notRestoring().then(() => label(context, input)),
     redrive: (input) => redrive(context, input),
+    testNotifications: (input) => testNotifications(context, input),
     whoAmI: async () => ({ name: context.by, role, version: VERSION, idempotencyKeys: true }),
     createSession: () =>
       Promise.reject(new UserError("Only serve signs a browser in. For this pipeline: fleetroll ui")),

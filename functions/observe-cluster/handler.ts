@@ -12,11 +12,13 @@ import { ClusterError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import { nodeDigestOf } from "../../shared/kube/node-digest.ts";
 import type { MessageOf } from "../../shared/model/messages.ts";
+import { wantsEvent } from "../../shared/model/notification.ts";
 import { type ClusterRecord, type ClusterRef, isImported } from "../../shared/model/records/cluster-record.ts";
 import type { NewEvent } from "../../shared/model/records/event.ts";
+import type { Notification } from "../../shared/model/upgrade.ts";
 import type { ClusterRolloutKey } from "../../shared/state/cluster-context.ts";
 import { putClusterRollout } from "../../shared/state/cluster-rollouts.ts";
-import { recordEvent } from "../../shared/state/events.ts";
+import { recordEvent, writesPerEvent } from "../../shared/state/events.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { putInventoryNodes, readInventoryParts } from "../../shared/state/node-inventory.ts";
 import { CLUSTER, CLUSTER_ROLLOUT, ROLLOUT, UPGRADE } from "../../shared/state/record-types.ts";
@@ -26,8 +28,8 @@ import { assignInAllRollouts } from "../../shared/state/rollouts.ts";
 import { enqueue, retryOnConflict, retryTransaction, type State, Transaction } from "../../shared/state/transaction.ts";
 import { withSharedReads } from "./shared-reads.ts";
 
-/** So that the events fit in one transaction. */
-const MAX_NOTIFIED = 40;
+/** Of a transaction's writes, those for the events of one credential. */
+const MAX_EVENT_WRITES = 80;
 const MAX_NODES_IN_GROUP = 100;
 
 async function readCluster(
@@ -48,17 +50,24 @@ async function readCluster(
   }
 }
 
-/** Once for each credential, to every Upgrade that selects the cluster and has `notify`. */
+/** Once for each credential, to each receiver of the Upgrades that select the cluster. */
 async function reportExpiry(transaction: Transaction, cluster: ClusterRecord): Promise<ClusterRecord> {
   const { table, clock } = transaction.state;
   const message = expiryWarning(cluster, clock.now());
   if (message === undefined) return cluster;
   const event: NewEvent = { type: "CredentialExpiring", cluster: cluster.name, message };
   const upgrades = await table.all(UPGRADE, ranges.upgrades);
-  const owing = upgrades.filter((upgrade) => owesExpiryNotice(upgrade, cluster, clock.now())).slice(0, MAX_NOTIFIED);
-  for (const upgrade of owing) recordEvent(transaction, { ...event, upgrade: upgrade.resource.metadata.name }, upgrade);
-  if (owing.length === 0 && !cluster.expiryReported) recordEvent(transaction, event);
-  const names = owing.map(({ resource }) => resource.metadata.name);
+  const names: string[] = [];
+  const told: Notification[] = [];
+  for (const upgrade of upgrades.filter((each) => owesExpiryNotice(each, cluster, clock.now()))) {
+    if (transaction.size + writesPerEvent(upgrade) > MAX_EVENT_WRITES) break;
+    const { metadata, spec } = upgrade.resource;
+    // A run's Secret is its own, so a receiver of the same name may be another.
+    recordEvent(transaction, { ...event, upgrade: metadata.name }, upgrade, upgrade.run ? [] : told);
+    if (!upgrade.run) told.push(...(spec.notify ?? []).filter((target) => wantsEvent(target, event.type)));
+    names.push(metadata.name);
+  }
+  if (names.length === 0 && !cluster.expiryReported) recordEvent(transaction, event);
   return { ...cluster, expiryReported: [...(cluster.expiryReported ?? []), ...names] };
 }
 

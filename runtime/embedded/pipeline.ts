@@ -22,6 +22,7 @@ export interface Outside {
   connect(credential: Credential, tuning?: ClientTuning): ClusterClient;
   web: Web;
   sleep?: HandlerContext["sleep"];
+  dashboardUrl?: string;
 }
 
 export function createHandlerContext(
@@ -30,9 +31,9 @@ export function createHandlerContext(
   clients = new ClusterClientPool(outside.connect),
 ): HandlerContext {
   const { store, queue, vault } = home;
-  const { clock, web, sleep } = outside;
+  const { clock, web, sleep, dashboardUrl } = outside;
   const holder = `${hostname()}/${home.id}`;
-  return { ...createState(store, queue, clock), vault, clients, web, sleep, holder, queues: QUEUES };
+  return { ...createState(store, queue, clock), vault, clients, web, sleep, dashboardUrl, holder, queues: QUEUES };
 }
 
 export interface PipelineOptions extends Omit<DispatchOptions, "run">, Pick<HandlerContext, "onProgress" | "onEvent"> {

@@ -85,8 +85,9 @@ export const ACCESS: Record<FunctionName, Access> = {
     callsOut: true,
   },
   notify: {
-    reads: [...FORMAT, "upgrades", "upgrade#*", "secrets*", "urls"],
-    writes: ["upgrade#*", ...AUDIT],
+    // An alert lasts for as long as the rollout's and the clusters' records show its trouble.
+    reads: [...FORMAT, "upgrades", "clusters*", ...CLUSTER_ROLLOUTS, "secrets*", "urls", "receivers"],
+    writes: ["upgrade#*", "receivers", ...AUDIT],
     decrypts: ["secret", "webhook-url"],
     callsOut: true,
   },

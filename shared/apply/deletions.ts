@@ -6,6 +6,7 @@ import type { CalendarRecord } from "../model/records/calendar-record.ts";
 import { type ClusterRecord, isLive } from "../model/records/cluster-record.ts";
 import type { PlanRecord, SecretRecord } from "../model/records/plan-record.ts";
 import type { UpgradeRecord } from "../model/records/upgrade-record.ts";
+import { wakeAlerts } from "../state/events.ts";
 import { keys, ranges } from "../state/keys.ts";
 import { CALENDAR, CLUSTER, PLAN, RESOLUTION, ROLLOUT, SECRET, UPGRADE } from "../state/record-types.ts";
 import { appliedUpgrades, newestRollout } from "../state/rollouts.ts";
@@ -81,6 +82,7 @@ async function upgradeDeletion(state: State, upgrade: UpgradeRecord): Promise<(t
       transaction.put(ROLLOUT, { ...rollout, ...end, due: undefined }, rollout);
     }
     transaction.send({ type: "advance-rollout", upgrade: name });
+    wakeAlerts(transaction, upgrade);
   };
 }
 

@@ -3,7 +3,7 @@ import type { HookResult } from "../engine/hooks.ts";
 import type { WebProblem } from "../http/request.ts";
 import type { HookSettings } from "../model/hook.ts";
 import { rolloutName } from "../model/records/rollout.ts";
-import { sendPost } from "../notifiers/notifiers.ts";
+import { sendPost } from "../notifiers/post.ts";
 import { signedHeaders } from "../notifiers/webhook.ts";
 import { isoTime } from "../time/clock.ts";
 import type { HookContext, HookKind } from "./hooks.ts";
@@ -38,7 +38,8 @@ async function post(context: HookContext, sealedUrl: string): Promise<WebProblem
   if ("problem" in url) return url;
   const body = bodyOf(context);
   const signed = await signedHeaders({ ...context, secret: hook.secret }, id, body);
-  return "problem" in signed ? signed : await sendPost(context.web, { address: url.href, ...signed, body });
+  const answer = "problem" in signed ? signed : await sendPost(context, { address: url.href, ...signed, body });
+  return "problem" in answer ? answer : undefined;
 }
 
 async function call(context: HookContext, { url }: HookSettings["http"]): Promise<HookResult> {

@@ -9,8 +9,8 @@ import type { WebAnswer, WebProblem, WebRequest } from "../http/request.ts";
 import { fillVariables, type HookSettings } from "../model/hook.ts";
 import { CONTROLLER_NAME } from "../model/labels.ts";
 import { type Matcher, OWN_ALERT_PREFIX, parseMatcher } from "../model/matchers.ts";
-import { hintForStatus } from "../notifiers/notifiers.ts";
-import { trimEnd } from "../text/wording.ts";
+import { alertmanagerUrl } from "../notifiers/alertmanager.ts";
+import { hintForStatus } from "../notifiers/post.ts";
 import { HOUR, isoTime, SECOND } from "../time/clock.ts";
 import type { HookContext, HookKind } from "./hooks.ts";
 import { openHookUrl } from "./url.ts";
@@ -38,12 +38,6 @@ function matchersOf({ variables }: HookContext, { matchers }: HookSettings["sile
   });
 }
 
-function urlOf(base: URL, path: string): URL {
-  const url = new URL(base);
-  url.pathname = `${trimEnd(url.pathname, "/")}/api/v2/${path}`;
-  return url;
-}
-
 /** An error's body is never shown: it might repeat the login. */
 async function request(
   { context, login }: Alertmanager,
@@ -65,7 +59,7 @@ async function listOwn(
   matchers: Matcher[],
 ): Promise<{ silences: Silence[]; now: number } | WebProblem> {
   const { call, clock } = server.context;
-  const url = urlOf(server.base, "silences");
+  const url = alertmanagerUrl(server.base, "silences");
   // This only shortens the list, so it leaves out values that versions of Alertmanager unquote differently.
   for (const { name, value, isRegex, isEqual } of matchers)
     if (isEqual && !isRegex && /^[\w.:/-]+$/.test(value)) url.searchParams.append("filter", `${name}="${value}"`);
@@ -95,7 +89,7 @@ function renew(
     createdBy: CONTROLLER_NAME,
     comment: `Upgrade ${variables.UPGRADE} has nodes in progress in cluster ${variables.CLUSTER}. Hook ${call.hook.name}, id ${call.id}.`,
   });
-  return request(server, urlOf(server.base, "silences"), {
+  return request(server, alertmanagerUrl(server.base, "silences"), {
     method: "POST",
     headers: { "content-type": "application/json" },
     body,
@@ -115,7 +109,9 @@ async function reconcile(context: HookContext, settings: HookSettings["silence"]
     ...(wanted ? [renew(server, matchers, own.silences[0], own.now)] : []),
     ...own.silences
       .slice(wanted ? 1 : 0)
-      .map(({ id }) => request(server, urlOf(base, `silence/${encodeURIComponent(id)}`), { method: "DELETE" })),
+      .map(({ id }) =>
+        request(server, alertmanagerUrl(base, `silence/${encodeURIComponent(id)}`), { method: "DELETE" }),
+      ),
   ]);
   return answers.find((answer) => "problem" in answer);
 }

@@ -23,7 +23,8 @@ const messageSchema = z.discriminatedUnion("type", [
     /** From the sweep on AWS: more of the fleet's clusters that are overdue, so that they share one invocation. */
     others: z.array(cluster).optional(),
   }),
-  z.object({ type: z.literal("notify"), upgrade, delivery: z.string() }),
+  /** Without a delivery, it is for the Upgrade's alerts. */
+  z.object({ type: z.literal("notify"), upgrade, delivery: z.string().optional() }),
   z.object({ type: z.literal("analyse-rollout"), upgrade }),
   z.object({ type: z.literal("finish-apply") }),
   /** `after` is how far through the overdue records an earlier sweep had come, and `part` how many came before. */

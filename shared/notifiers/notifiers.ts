@@ -1,20 +1,17 @@
-import type { Web, WebContext } from "../handler-context.ts";
-import { parseWebUrl, type WebProblem } from "../http/request.ts";
+import type { WebContext } from "../handler-context.ts";
+import type { WebProblem } from "../http/request.ts";
 import { type NotifierSettings, notifierKindOf } from "../model/notification.ts";
 import type { Event } from "../model/records/event.ts";
 import type { Notification } from "../model/upgrade.ts";
 import type { SecretSource, SecretValues } from "../state/stored-secrets.ts";
+import { alertmanagerNotifier } from "./alertmanager.ts";
+import { type Post, type PostProblem, sendPost } from "./post.ts";
 import { slackNotifier } from "./slack.ts";
 import { webhookNotifier } from "./webhook.ts";
 
-export interface Post {
-  address: string;
-  headers: Record<string, string>;
-  /** JSON. */
-  body: string;
-}
+export type Sender = WebContext & SecretSource;
 
-export interface NotifierContext extends WebContext, SecretSource {
+export interface NotifierContext extends Sender {
   /** The name of the Secret in the target's own field `secret`. */
   secret: string | undefined;
 }
@@ -34,6 +31,7 @@ export interface Notifier<Settings> {
 const NOTIFIERS: { [Kind in keyof NotifierSettings]: Notifier<NotifierSettings[Kind]> } = {
   webhook: webhookNotifier,
   slack: slackNotifier,
+  alertmanager: alertmanagerNotifier,
 };
 
 export function notifierOf(target: Notification): Notifier<NotifierSettings[keyof NotifierSettings]> {
@@ -46,34 +44,12 @@ export function describeTarget(target: Notification): string {
 
 /** Makes one attempt. Undefined if the target accepted it. */
 export async function deliverEvent(
-  context: WebContext & SecretSource,
+  context: Sender,
   target: Notification,
   event: Event,
-): Promise<WebProblem | undefined> {
+): Promise<PostProblem | undefined> {
   const { settings } = notifierKindOf(target);
   const post = await notifierOf(target).prepare({ ...context, secret: target.secret }, settings, event);
-  return "problem" in post ? post : sendPost(context.web, post);
-}
-
-/** The reply's body is never read: it might repeat the URL's path, which can be a credential. */
-export async function sendPost(web: Web, { address, headers, body }: Post): Promise<WebProblem | undefined> {
-  const url = parseWebUrl(address);
-  if (!url) return { problem: "its address is not a URL; correct it" };
-  const answer = await web.request(url, {
-    method: "POST",
-    headers: { "content-type": "application/json", ...headers },
-    body,
-    maxBodyBytes: 0,
-  });
-  if ("problem" in answer) return answer;
-  const { status } = answer;
-  return status >= 200 && status < 300
-    ? undefined
-    : { problem: `${url.host} answered ${status}${hintForStatus(status)}` };
-}
-
-export function hintForStatus(status: number): string {
-  if (status === 408 || status === 429 || status >= 500) return "";
-  if (status >= 400) return "; check its URL and its Secret";
-  return "; a redirect is not followed, so name the URL that it leads to";
+  const answer = "problem" in post ? post : await sendPost(context, post);
+  return "problem" in answer ? answer : undefined;
 }

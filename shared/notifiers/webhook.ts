@@ -6,7 +6,8 @@ import { URL_LOST } from "../secrets/urls.ts";
 import { openUrl } from "../state/sealed.ts";
 import { readStoredSecret, type SecretSource, type SecretValues, valueUnder } from "../state/stored-secrets.ts";
 import { isoTime, SECOND } from "../time/clock.ts";
-import type { Notifier, NotifierContext, Post } from "./notifiers.ts";
+import type { Notifier, NotifierContext } from "./notifiers.ts";
+import type { Post } from "./post.ts";
 
 const ENCODED_KEY_PREFIX = "whsec_";
 const BASE64 = /^[A-Za-z0-9+/]{2,}={0,2}$/;

@@ -21,7 +21,7 @@ import {
 } from "../model/records/upgrade-record.ts";
 import { plansOf } from "../model/upgrade.ts";
 import { clustersFor, selectableClusters } from "../state/clusters.ts";
-import { recordEvent } from "../state/events.ts";
+import { recordEvent, wakeAlerts } from "../state/events.ts";
 import { keys } from "../state/keys.ts";
 import { RESOLUTION, ROLLOUT, UPGRADE } from "../state/record-types.ts";
 import { currentRevision, loadPlanSource, storedPlanLookup, withRevisions } from "../state/revisions.ts";
@@ -129,6 +129,9 @@ async function chooseAndSave(context: WebContext, loaded: Loaded): Promise<boole
   transaction.requireUnchanged(UPGRADE, upgrade);
   transaction.put(RESOLUTION, resolution, loaded.resolution);
   for (const event of events) recordEvent(transaction, event, upgrade);
+  const { generation, stallReported } = loaded.resolution ?? {};
+  if (generation !== resolution.generation || stallReported !== resolution.stallReported)
+    wakeAlerts(transaction, upgrade);
   return withRevisions(context, started || updated ? revisions : [], () => transaction.commit());
 }
 

@@ -169,8 +169,11 @@ export function editHookUrls(hook: Hook, index: number, edit: UrlEdit): Hook {
 
 function editTarget(target: Notification, index: number, edit: UrlEdit): Notification {
   const { kind, settings } = notifierKindOf(target);
-  if (typeof settings !== "string") return target;
-  return { ...target, [kind]: edit(settings, { use: "webhook", path: ["spec", "notify", index, kind] }) };
+  const at = ["spec", "notify", index, kind];
+  if (typeof settings === "string") return { ...target, [kind]: edit(settings, { use: "webhook", path: at }) };
+  if (!("url" in settings)) return target;
+  const url = edit(settings.url, { use: "webhook", path: [...at, "url"], owner: kind });
+  return { ...target, [kind]: { ...settings, url } };
 }
 
 export function editUpgradeUrls(upgrade: Upgrade, edit: UrlEdit): Upgrade {

@@ -12,7 +12,7 @@ import { revisionsOf } from "../model/records/rollout.ts";
 import { calendarsAsOf } from "./calendars.ts";
 import { stepMessage } from "./cluster-rollouts.ts";
 import { protectionsOf } from "./clusters.ts";
-import { recordEvent } from "./events.ts";
+import { recordEvent, wakeAlerts } from "./events.ts";
 import { keys, ranges } from "./keys.ts";
 import { CLUSTER, CLUSTER_ROLLOUT, REVISION, ROLLOUT, UPGRADE } from "./record-types.ts";
 import { dropRetiredCredential } from "./remove-cluster.ts";
@@ -89,6 +89,11 @@ async function afterLockReleased(context: HandlerContext, { cluster }: ClusterCo
   await dropRetiredCredential(context, cluster);
 }
 
+function mayEndTrouble(before: ClusterRollout, after: ClusterRollout): boolean {
+  if (before.stallReported) return !after.stallReported;
+  return (before.standing === "failed" || before.standing === "rechecking") && after.standing !== before.standing;
+}
+
 /**
  * Writes a decision about a cluster, with its events and messages. Returns the stored ClusterRollout, or undefined if
  * the records have changed since they were read.
@@ -115,8 +120,8 @@ export async function recordDecision(
     withClusterRollout(transaction: Transaction): void {
       const held = heldEvents({ rollout, cluster: stored.protections?.cluster ?? stored.cluster }, before, after);
       for (const event of [...preflightEvents(before, after), ...held, ...events]) recordEvent(transaction, event);
-      for (const event of clusterRolloutEvents(before, after, !!rollout.rollback))
-        recordEvent(transaction, event, upgrade);
+      for (const event of clusterRolloutEvents(stored, before, after)) recordEvent(transaction, event, upgrade);
+      if (mayEndTrouble(before, after)) wakeAlerts(transaction, upgrade);
       if (before.standing !== after.standing || !sameData(before.slot, after.slot)) {
         transaction.send({ type: "advance-rollout", upgrade: after.upgrade });
       }

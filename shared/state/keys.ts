@@ -51,6 +51,9 @@ export const keys = {
     sort: `${command}#${padded(index, 4)}`,
   }),
   delivery: (upgrade: string, id: string): Key => ({ partition: `upgrade#${upgrade}`, sort: `delivery#${id}` }),
+  alert: (upgrade: string, id: string): Key => ({ partition: `upgrade#${upgrade}`, sort: `alert#${id}` }),
+  alerting: (upgrade: string): Key => ({ partition: `upgrade#${upgrade}`, sort: "alerting" }),
+  receiverPace: (id: string): Key => ({ partition: "receivers", sort: id }),
   token: (name: string): Key => ({ partition: "tokens", sort: name }),
   endedSession: (id: string): Key => ({ partition: "sessions", sort: id }),
   cluster: (name: string, fromRun?: boolean): Key => ({ partition: fromRun ? RUN_CLUSTERS : "clusters", sort: name }),
@@ -117,7 +120,11 @@ export const ranges = {
   tokens: whole("tokens"),
   channels: whole("channels"),
   urls: whole("urls"),
-  deliveries: (upgrade: string): Range => ({ partition: `upgrade#${upgrade}`, prefix: "delivery#" }),
+  deliveries: (upgrade: string, batch?: string): Range => ({
+    partition: `upgrade#${upgrade}`,
+    prefix: `delivery#${batch === undefined ? "" : `${batch}-`}`,
+  }),
+  alerts: (upgrade: string): Range => ({ partition: `upgrade#${upgrade}`, prefix: "alert#" }),
   endedSessions: whole("sessions"),
   runaways: whole("runaways"),
   journalParts: (id?: string): Range => ({ partition: "applies", prefix: `part#${id === undefined ? "" : `${id}#`}` }),
@@ -154,5 +161,6 @@ export function messageForDueKey({ partition, sort }: Key): Message | undefined 
   if (owner === "upgrade" && kind === "resolution") return { type: "resolve-channel", upgrade: name };
   if (owner === "upgrade" && kind === "rollout") return { type: "advance-rollout", upgrade: name };
   if (owner === "upgrade" && kind === "delivery") return { type: "notify", upgrade: name, delivery: detail };
+  if (owner === "upgrade" && (kind === "alert" || kind === "alerting")) return { type: "notify", upgrade: name };
   return undefined;
 }

@@ -13,7 +13,18 @@ import { sealedIdsIn } from "../secrets/urls.ts";
 import { HOUR } from "../time/clock.ts";
 import { readSlots } from "./cluster-rollouts.ts";
 import { keys, ranges } from "./keys.ts";
-import { CHANNEL, DELIVERY, JOURNAL, PLAN, REVISION, ROLLOUT, SEALED_URL, SECRET, UPGRADE } from "./record-types.ts";
+import {
+  ALERTING,
+  CHANNEL,
+  DELIVERY,
+  JOURNAL,
+  PLAN,
+  REVISION,
+  ROLLOUT,
+  SEALED_URL,
+  SECRET,
+  UPGRADE,
+} from "./record-types.ts";
 import { liveUpgrades } from "./rollouts.ts";
 import type { RecordType, Table } from "./table.ts";
 import { type State, Transaction, transact } from "./transaction.ts";
@@ -54,7 +65,8 @@ async function idsOfUnfinishedWork({ table, clock }: State, upgrade: UpgradeReco
   const onePerPool = new Map(rollouts.map((rollout) => [slotPool(rollout), rollout]));
   const slots = await Promise.all([...onePerPool.values()].map((rollout) => readSlots(table, rollout)));
   const targets = (await table.all(DELIVERY, ranges.deliveries(name))).map((delivery) => delivery.targets);
-  const notified = sealedIdsIn([targets, mayStillCallHooks(upgrade, clock.now()) && hooks]);
+  const alerting = await table.get(ALERTING, keys.alerting(name));
+  const notified = sealedIdsIn([targets, alerting?.receivers, mayStillCallHooks(upgrade, clock.now()) && hooks]);
   if (slots.every(({ size }) => size === 0)) return notified;
   const plans = new Set(rollouts.flatMap((rollout) => rollout.plans.map((plan) => plan.name)));
   const revisions = (await table.all(REVISION, ranges.revisions)).filter(({ plan }) => plans.has(plan.metadata.name));
@@ -102,6 +114,7 @@ async function needsSecrets({ table, clock }: State, name: string, upgrade: Upgr
   if (mayStillCallHooks(upgrade, clock.now())) return true;
   const rollout = await table.get(ROLLOUT, keys.rollout(name, upgrade.newest));
   if (rollout && (await readSlots(table, rollout)).size > 0) return true;
+  if (await table.get(ALERTING, keys.alerting(name))) return true;
   return (await table.page(DELIVERY, { ...ranges.deliveries(name), limit: 1 })).records.length > 0;
 }
 

@@ -3,6 +3,7 @@ import type { Key } from "../adapters/store.ts";
 import { digestOf } from "../data/digest.ts";
 import { reasonSchema } from "../model/reasons.ts";
 import { callSchema, presenceSchema, replyPartSchema } from "../model/records/agent.ts";
+import { alertId, alertingSchema, alertSchema } from "../model/records/alert.ts";
 import { analysisSchema } from "../model/records/analysis.ts";
 import { calendarRecordSchema } from "../model/records/calendar-record.ts";
 import {
@@ -12,7 +13,7 @@ import {
   identitySchema,
 } from "../model/records/cluster-record.ts";
 import { clusterRolloutSchema, clusterStateSchema } from "../model/records/cluster-rollout.ts";
-import { deliverySchema, eventSchema } from "../model/records/event.ts";
+import { deliveryId, deliverySchema, eventSchema, receiverPaceSchema } from "../model/records/event.ts";
 import { journalPartSchema, journalSchema } from "../model/records/journal.ts";
 import { nodeInventorySchema } from "../model/records/node-inventory.ts";
 import { bucketOf, nodeTaskSchema } from "../model/records/node-task.ts";
@@ -57,6 +58,7 @@ export const PRESENCE = recordType(presenceSchema, (r) => keys.presence(r.cluste
 export const CALL = recordType(callSchema, (r) => keys.call(r.cluster, r.id));
 export const REPLY_PART = recordType(replyPartSchema, (r) => keys.replyPart(r.cluster, r.call, r.index));
 export const EVENT = recordType(eventSchema, (r) => keys.event(r.at, r.id));
+export const RECEIVER_PACE = recordType(receiverPaceSchema, (r) => keys.receiverPace(r.id));
 export const UPGRADE = recordType(upgradeRecordSchema, (r) => keys.upgrade(r.resource.metadata.name));
 export const ANALYSIS = recordType(analysisSchema, (r) => keys.analysis(r.upgrade));
 export const CHANNEL = recordType(channelSchema, ({ url, clusterId }) =>
@@ -72,7 +74,9 @@ export const JOURNAL = recordType(journalSchema, keys.journal);
 export const JOURNAL_PART = recordType(journalPartSchema, (r) => keys.journalPart(r.id, r.index));
 export const RESOLUTION = recordType(resolutionSchema, (r) => keys.resolution(r.upgrade));
 export const ROLLOUT = recordType(rolloutSchema, (r) => keys.rollout(r.upgrade, r.number));
-export const DELIVERY = recordType(deliverySchema, (r) => keys.delivery(r.upgrade, r.event.id));
+export const DELIVERY = recordType(deliverySchema, (r) => keys.delivery(r.upgrade, deliveryId(r)));
+export const ALERT = recordType(alertSchema, (r) => keys.alert(r.upgrade, alertId(r)));
+export const ALERTING = recordType(alertingSchema, (r) => keys.alerting(r.upgrade));
 export const CLUSTER = recordType(clusterRecordSchema, (r) => keys.cluster(r.name, r.fromRun));
 export const CLUSTER_ROLLOUT = recordType(clusterRolloutSchema, (r) => keys.clusterRollout(r.upgrade, r.cluster));
 

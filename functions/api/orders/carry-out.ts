@@ -50,6 +50,7 @@ const SUBJECTS: { [O in Operation]?: (input: Input<O>) => string } = {
   pauseAll: () => "all",
   resumeAll: () => "all",
   redrive: () => "dead letters",
+  testNotifications: () => "receivers",
   apply: () => "resources",
   delete: (input) => (input.kind === "clusters" ? ofCluster(input) : "resources"),
   deleteResources: () => "resources",

@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
+import { hostname } from "node:os";
 import { dirname, extname, join, sep } from "node:path";
 import { gzipSync } from "node:zlib";
 import type { Hono } from "hono";
@@ -75,9 +76,18 @@ export function serveDashboard(app: Hono<HttpEnv>): void {
   });
 }
 
+/** For people on other machines, so an address that stands for all of this one's becomes its name. */
+export function dashboardAddress(listening: URL): string {
+  return withHostname(listening, hostname()).origin;
+}
+
+function withHostname(listening: URL, name: string): URL {
+  const url = new URL(listening);
+  if (url.hostname === "0.0.0.0" || url.hostname === "[::]") url.hostname = name;
+  return url;
+}
+
 /** The code is in the fragment, which a browser never sends to a server. */
 export function signInLink(listening: URL, code: string): string {
-  const link = new URL(`/#/sign-in/${code}`, listening);
-  if (link.hostname === "0.0.0.0" || link.hostname === "[::]") link.hostname = "localhost";
-  return link.href;
+  return new URL(`/#/sign-in/${code}`, withHostname(listening, "localhost")).href;
 }

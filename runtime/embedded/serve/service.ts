@@ -7,7 +7,7 @@ import { bearerAuthenticator, Sessions, storedEndedSessions } from "../../../fun
 import { hashNamed } from "../../../functions/api/tokens.ts";
 import { HomeFault } from "../../../shared/adapters/sqlite/faults.ts";
 import type { HandlerContext } from "../../../shared/handler-context.ts";
-import type { Caller, HttpEnv } from "../../../shared/http/server.ts";
+import { bearerOf, type Caller, type HttpEnv, refuse } from "../../../shared/http/server.ts";
 import type { Api } from "../../../shared/model/api/operations.ts";
 import type { OrderId } from "../../../shared/model/api/orders.ts";
 import { type Event, isWorrying } from "../../../shared/model/records/event.ts";
@@ -17,7 +17,8 @@ import { finishesWithin } from "../../../shared/time/deadline.ts";
 import { log } from "../../process.ts";
 import type { Home } from "../home/home.ts";
 import { createHandlerContext, type Outside, startRunner } from "../pipeline.ts";
-import { serveDashboard, signInLink } from "./dashboard.ts";
+import { dashboardAddress, serveDashboard, signInLink } from "./dashboard.ts";
+import { FleetMetrics } from "./fleet-metrics.ts";
 import { type Endpoint, KEEP_ALIVE_MS, listen } from "./listener.ts";
 import { LongPolls } from "./long-polls.ts";
 import { NodeMonitor, TICK_MS } from "./node-monitor.ts";
@@ -77,11 +78,15 @@ export async function startService(
     onError,
   });
   app.use(recordRequests(metrics, onError));
-  app.get("/metrics", async (exchange) =>
-    exchange.body(await metrics.text(context, home.queue), 200, { "Content-Type": metrics.registry.contentType }),
-  );
-  serveDashboard(app);
   const authenticator = { ...bearerAuthenticator(context.table, adminToken, sessions), onError };
+  const fleetMetrics = new FleetMetrics(context);
+  app.get("/metrics", async (exchange) => {
+    const caller = bearerOf(exchange) === undefined ? undefined : await authenticator.callerOf(exchange);
+    if (caller && "refused" in caller) return refuse(exchange, { code: "unauthorized", message: caller.refused });
+    const text = await metrics.text(context.clock, home.queue, await fleetMetrics.collect(caller !== undefined));
+    return exchange.body(text, 200, { "Content-Type": metrics.registry.contentType, "Cache-Control": "no-store" });
+  });
+  serveDashboard(app);
   const apiOf = ({ name, role, session }: Caller, order?: OrderId): Api => {
     const api = apiFor(context, name, role, order);
     // Whoever has the home's own token knows where the home is. Nobody else is told a path.
@@ -90,9 +95,15 @@ export async function startService(
   };
   serveApi(app, apiOf, authenticator);
   const { server, url } = await listen(endpoint, getRequestListener(app.fetch));
+  const dashboardUrl = outside.dashboardUrl ?? dashboardAddress(url);
+  context.dashboardUrl = dashboardUrl;
 
   const scheduler = new Scheduler();
-  const scheduled: Outside = { ...outside, connect: (credential) => scheduler.scheduled(outside.connect(credential)) };
+  const scheduled: Outside = {
+    ...outside,
+    dashboardUrl,
+    connect: (credential) => scheduler.scheduled(outside.connect(credential)),
+  };
   const runner = startRunner(home, scheduled, {
     pace: () => scheduler.beforeHandler(),
     onEvent,

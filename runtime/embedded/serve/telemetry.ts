@@ -1,16 +1,13 @@
 import { LRUCache } from "lru-cache";
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
-import { statusOf } from "../../../functions/api/status.ts";
 import { HomeFault } from "../../../shared/adapters/sqlite/faults.ts";
 import type { LocalQueue } from "../../../shared/adapters/sqlite/queue.ts";
 import { messageOf } from "../../../shared/errors.ts";
-import { clusterPhaseSchema, rolloutPhaseSchema } from "../../../shared/model/phases.ts";
-import { liveUpgrades } from "../../../shared/state/rollouts.ts";
-import type { State } from "../../../shared/state/transaction.ts";
+import { QUEUES } from "../../../shared/model/messages.ts";
 import { type Clock, MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import type { log } from "../../process.ts";
 
-/** No metric names a cluster or a node, so their number does not grow with the fleet. */
+/** What this process itself has done. */
 export class Metrics {
   readonly registry = new Registry();
   readonly messages = this.#counter("messages_total", "Messages that each handler has taken.", ["handler"]);
@@ -23,31 +20,18 @@ export class Metrics {
     buckets: [0.01, 0.05, 0.1, 0.5, 2, 10],
     registers: [this.registry],
   });
-  readonly #phase = this.#gauge("rollout_phase", "1 for the phase of an Upgrade's newest rollout.", [
-    "upgrade",
-    "phase",
-  ]);
-  readonly #clusters = this.#gauge("rollout_clusters", "Clusters of that rollout, by phase.", ["upgrade", "phase"]);
-  readonly #deferred = this.#gauge("rollout_deferred_clusters", "Unreachable clusters that its stages ended without.", [
-    "upgrade",
-  ]);
   readonly #lag = this.#gauge("queue_lag_seconds", "How long the oldest message has waited for a handler.", []);
 
   constructor() {
     collectDefaultMetrics({ register: this.registry });
+    // Prometheus sees no increase in a series that begins at 1.
+    for (const handler of [...QUEUES, "none"]) this.errors.inc({ handler }, 0);
   }
 
-  async text(state: State, queue: LocalQueue): Promise<string> {
-    const statuses = await Promise.all((await liveUpgrades(state.table)).map((upgrade) => statusOf(state, upgrade)));
-    const now = state.clock.now();
+  async text(clock: Clock, queue: LocalQueue, ofFleet: Registry): Promise<string> {
+    const now = clock.now();
     this.#lag.set(Math.max(0, now - ((await queue.nextVisibleAt()) ?? now)) / SECOND);
-    for (const gauge of [this.#phase, this.#clusters, this.#deferred]) gauge.reset();
-    for (const { upgrade, phase: current, counts, deferred } of statuses) {
-      for (const phase of rolloutPhaseSchema.options) this.#phase.set({ upgrade, phase }, Number(phase === current));
-      for (const phase of clusterPhaseSchema.options) this.#clusters.set({ upgrade, phase }, counts[phase] ?? 0);
-      this.#deferred.set({ upgrade }, deferred);
-    }
-    return this.registry.metrics();
+    return Registry.merge([this.registry, ofFleet]).metrics();
   }
 
   #counter(name: string, help: string, labelNames: string[]): Counter {

@@ -1,33 +1,64 @@
 // The audit trail's entries for a change to a cluster's record or to one of its tasks.
 
+import { hasStopped } from "../../model/phases.ts";
 import { isPreparatoryPart } from "../../model/recipe.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { NewEvent } from "../../model/records/event.ts";
 import type { NodeTask, Run, TaskChange } from "../../model/records/node-task.ts";
 import { rolloutName } from "../../model/records/rollout.ts";
+import type { Stage } from "../../model/upgrade.ts";
 import { formatDuration } from "../../time/duration.ts";
 import type { ClusterContext } from "../context.ts";
+import { budgetsOf, specOf, stagesOf } from "../strategy.ts";
 import { STALL_MS } from "../timing.ts";
 
 export function sourceOf({ upgrade, rollout, stage, cluster }: ClusterRollout): Omit<NewEvent, "type" | "message"> {
   return { upgrade, rollout: rolloutName({ upgrade, number: rollout }), stage, cluster };
 }
 
-export function clusterRolloutEvents(before: ClusterRollout, after: ClusterRollout, rollsBack: boolean): NewEvent[] {
-  const source = { ...sourceOf(after), node: after.why?.node, reason: after.why?.reason };
-  const cause = after.why?.message ?? "";
-  if (after.stallReported && !before.stallReported) {
-    const message = `Cluster ${after.cluster} has been blocked for ${formatDuration(STALL_MS)}. ${cause}`;
-    return [{ ...source, type: "Stalled", message }];
+function eventAbout(record: ClusterRollout, type: NewEvent["type"], state: string): NewEvent {
+  const { cluster, why } = record;
+  const message = `Cluster ${cluster} ${state}.${why ? ` ${why.message}` : ""}`;
+  return { ...sourceOf(record), node: why?.node, reason: why?.reason, type, message };
+}
+
+export function clusterStall(record: ClusterRollout): NewEvent {
+  return eventAbout(record, "Stalled", `has been blocked for ${formatDuration(STALL_MS)}`);
+}
+
+/** `stops`: its stage allows no failure. The rollout's own end is then not notified, so this says it. */
+export function clusterFailure(record: ClusterRollout, stops = false): NewEvent {
+  return eventAbout(record, "Failed", stops ? "has failed, which stops the rollout" : "has failed");
+}
+
+/** A recheck that finds the same failure is no news, even if its message has changed. */
+function isSameFailure({ standing, why }: ClusterRollout, after: ClusterRollout): boolean {
+  return standing === "rechecking" && why?.reason === after.why?.reason && why?.node === after.why?.node;
+}
+
+export function clusterRolloutEvents(
+  context: Pick<ClusterContext, "upgrade" | "rollout">,
+  before: ClusterRollout,
+  after: ClusterRollout,
+): NewEvent[] {
+  const { rollback, phase } = context.rollout;
+  const plain = (type: NewEvent["type"], state: string): NewEvent[] => [
+    { ...sourceOf(after), type, message: `Cluster ${after.cluster} ${state}.` },
+  ];
+  const started = after.begun && !before.begun;
+  const events = started ? plain("ClusterStarted", `starts its ${rollback ? "rollback" : "upgrade"}`) : [];
+  if (after.stallReported && !before.stallReported) return [...events, clusterStall(after)];
+  if (after.standing === before.standing || isSameFailure(before, after)) return events;
+  if (after.standing === "failed") {
+    const stage = stagesOf(specOf(context)).find(({ name }) => name === after.stage);
+    return [...events, clusterFailure(after, stage && allowsNoFailure(stage) && !hasStopped(phase))];
   }
-  if (after.standing === before.standing) return [];
-  // A recheck that finds the same failure is no news.
-  if (before.standing === "rechecking" && before.why?.message === after.why?.message) return [];
-  if (after.standing === "failed")
-    return [{ ...source, type: "Failed", message: `Cluster ${after.cluster} has failed. ${cause}` }];
-  if (after.standing !== "succeeded" || !after.begun || before.standing === "looking") return [];
-  const message = `Cluster ${after.cluster} is ${rollsBack ? "rolled back" : "upgraded"}.`;
-  return [{ ...source, type: "ClusterSucceeded", message }];
+  if (after.standing !== "succeeded" || !after.begun || before.standing === "looking") return events;
+  return [...events, ...plain("ClusterSucceeded", `is ${rollback ? "rolled back" : "upgraded"}`)];
+}
+
+function allowsNoFailure(stage: Stage): boolean {
+  return budgetsOf(stage, Number.MAX_SAFE_INTEGER).failures === 0;
 }
 
 /** The audit trail has each node's start and end, and what went wrong in between. */

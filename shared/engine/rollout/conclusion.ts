@@ -14,7 +14,7 @@ import { MINUTE } from "../../time/clock.ts";
 import { releaseName } from "../conditions/rollback.ts";
 import { earliest, nextDue, STALL_MS } from "../timing.ts";
 import { type Assessment, checkStageVerified, needsSurvey, type RolloutContext } from "./assess.ts";
-import type { StageAssessment } from "./assess-stage.ts";
+import { countClusters, type StageAssessment } from "./assess-stage.ts";
 import { checkEnded } from "./stage-gate.ts";
 import { removedDuringSoak } from "./stage-start.ts";
 
@@ -30,12 +30,18 @@ export function eventSubject(rollout: Rollout): Pick<NewEvent, "upgrade" | "roll
   return { upgrade: rollout.upgrade, rollout: rolloutName(rollout) };
 }
 
+/** Such a cluster is reported itself, so a stage that waits because of it is not. */
+export function hasTroubledCluster({ counts }: StageAssessment): boolean {
+  return countClusters(counts, ["failed", "unreachable"]) > 0;
+}
+
 function stageEvents(rollout: Rollout, stage: StageAssessment, last: boolean): NewEvent[] {
   const [before, after] = [stageRecordOf(rollout, stage.name), stage.record];
   if (stage.why && after.asked !== before?.asked) return [{ type: "ApprovalNeeded", stage: stage.name, ...stage.why }];
   const [was, lacking] = [before?.lacking, after.lacking];
   if (stage.why && lacking && (lacking.since !== was?.since || lacking.stalled !== was.stalled)) {
-    return [{ type: lacking.stalled ? "Stalled" : "Warning", stage: stage.name, ...stage.why }];
+    const type = lacking.stalled ? "Stalled" : "Warning";
+    return [{ type, stage: stage.name, ...stage.why, auditOnly: hasTroubledCluster(stage) }];
   }
   const unverified = before?.passedAt === undefined ? checkStageVerified(stage, last) : undefined;
   return unverified ? [{ type: "Warning", stage: stage.name, ...unverified }] : [];
@@ -56,18 +62,28 @@ function rolledBack(rollout: Rollout, rollback: Rollback): NewEvent {
   return { type: "RolledBack", message: `${release} ${outcome}${where}.` };
 }
 
-function phaseEvents(before: Rollout, after: Rollout): NewEvent[] {
+export function rolloutFailure(rollout: Rollout): Pick<NewEvent, "reason" | "message"> {
+  const { rollback, why } = rollout;
+  const subject = rollback ? `The rollback of ${releaseName(rollout, rollback)}` : `Rollout ${rolloutName(rollout)}`;
+  return { reason: why?.reason, message: `${subject} (${describeTargets(rollout)}) has failed. ${why?.message}` };
+}
+
+/** Each failed cluster has been notified. The rollout's end is news only once several have used up `maxFailures`. */
+function repeatsClusterFailure(stages: StageAssessment[]): boolean {
+  const failing = stages.filter(({ counts }) => counts.failed);
+  const failed = failing.reduce((total, { counts }) => total + (counts.failed ?? 0), 0);
+  return failed === 1 || failing.some(({ budgets }) => budgets.failures === 0);
+}
+
+function phaseEvents(before: Rollout, after: Rollout, stages: StageAssessment[]): NewEvent[] {
   const name = rolloutName(after);
-  const release = after.rollback && releaseName(after, after.rollback);
   if (after.phase === "Succeeded" && !before.succeededOnce) {
     if (after.rollback) return [rolledBack(after, after.rollback)];
     return [{ type: "Succeeded", message: `Rollout ${name} (${describeTargets(after)}) has succeeded.` }];
   }
   if (after.phase !== "Failed" || before.phase === "Failed" || after.reportedFailure === before.reportedFailure)
     return [];
-  const subject = release ? `The rollback of ${release}` : `Rollout ${name}`;
-  const message = `${subject} (${describeTargets(after)}) has failed. ${after.why?.message}`;
-  return [{ type: "Failed", reason: after.why?.reason, message }];
+  return [{ type: "Failed", ...rolloutFailure(after), auditOnly: repeatsClusterFailure(stages) }];
 }
 
 /** The record to store after an assessment, and its audit events. `why` is the rollout's condition. */
@@ -103,6 +119,6 @@ export function conclude(
     : earliest(requeueAt, now + (phase === "Succeeded" ? REQUEUE_AFTER_SUCCESS_MS : REQUEUE_MS));
   const after = { ...updated, due: nextDue(rollout.due, nextCheckAt, now) };
   const ofStages = noted.flatMap((stage) => stageEvents(rollout, stage, stage === noted.at(-1)));
-  const events = [...ofStages, ...phaseEvents(rollout, after)];
+  const events = [...ofStages, ...phaseEvents(rollout, after, noted)];
   return { rollout: after, events: events.map((event) => ({ ...eventSubject(rollout), ...event })) };
 }

@@ -378,6 +378,17 @@ const TABLE = {
     input: commandForAll,
     output: receipt,
   },
+  // It logs in with the receivers' Secrets, which on AWS only an admin's function may decrypt.
+  testNotifications: {
+    ...route("admin", "POST", "/v1/upgrades/{upgrade}/notify/test", "Send a test to each of an Upgrade's receivers"),
+    input: z.strictObject({ upgrade: name, reason: note.optional() }),
+    output: z.object({
+      message: z.string(),
+      items: z.array(
+        z.object({ kind: z.string(), receiver: z.string(), delivered: z.boolean(), problem: z.string().optional() }),
+      ),
+    }),
+  },
   // Their keys are encrypted with their values.
   listSecrets: {
     ...list("/v1/secrets", "A page of Secrets, without their values", secretItemSchema),

@@ -32,6 +32,7 @@ const ORDERS = [
   "pauseAll",
   "resumeAll",
   "redrive",
+  "testNotifications",
   "apply",
   "delete",
   "deleteResources",

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { NOTIFY_EVENTS, notificationSchema } from "../notification.ts";
+import { ALERT_EVENTS, NOTIFY_EVENTS, notificationSchema } from "../notification.ts";
 import { osResultSchema } from "../os-result.ts";
 import { reasonSchema } from "../reasons.ts";
 
@@ -20,7 +20,6 @@ const eventTypeSchema = z.enum([
   "Labelled",
   "BlockerIgnored",
   "ClusterHeld",
-  "ClusterSucceeded",
   "NodeStarted",
   "NodeSucceeded",
   "NodeFailed",
@@ -32,6 +31,7 @@ const eventTypeSchema = z.enum([
   "TokenRevoked",
   "Redriven",
   "Restored",
+  "Test",
   "Warning",
 ]);
 export type EventType = z.infer<typeof eventTypeSchema>;
@@ -62,10 +62,15 @@ export const eventSchema = z.object({
   from: z.string().optional(),
   to: z.string().optional(),
   os: osResultSchema.optional(),
+  /** For `Resolved`: the type of the event that reported the trouble. */
+  resolves: z.enum(ALERT_EVENTS).optional(),
 });
 
 export type Event = z.infer<typeof eventSchema>;
-export type NewEvent = Omit<Event, "id" | "at">;
+export type NewEvent = Omit<Event, "id" | "at"> & {
+  /** Another event has already told the receivers of the same trouble. */
+  auditOnly?: boolean;
+};
 
 /** Such an event is logged as a warning. */
 export function isWorrying({ type }: Pick<Event, "type">): boolean {
@@ -80,7 +85,25 @@ export const deliverySchema = z.object({
   event: eventSchema,
   /** The receivers that have not accepted it yet. */
   targets: z.array(notificationSchema),
+  /** Set if its one receiver is paced: that receiver's id. Deliveries with the same are sent as one message. */
+  batch: z.string().optional(),
   attempts: z.number(),
   due: z.number(),
 });
 export type EventDelivery = z.infer<typeof deliverySchema>;
+
+export function deliveryId({ batch, event }: Pick<EventDelivery, "batch" | "event">): string {
+  return batch === undefined ? event.id : `${batch}-${event.id}`;
+}
+
+/** When a paced receiver may get its next message, from any Upgrade. */
+export const receiverPaceSchema = z.object({
+  id: z.string(),
+  sentAt: z.number(),
+  gapMs: z.number(),
+  /** After a failed attempt. */
+  retryAt: z.number().optional(),
+  /** Since when a handler has been sending. */
+  claimedAt: z.number().optional(),
+});
+export type ReceiverPace = z.infer<typeof receiverPaceSchema>;

@@ -16,6 +16,8 @@ const RECORD_TYPES = {
   resolution: kinds.RESOLUTION,
   rollout: kinds.ROLLOUT,
   delivery: kinds.DELIVERY,
+  alert: kinds.ALERT,
+  alerting: kinds.ALERTING,
   token: kinds.TOKEN,
   endedSession: kinds.ENDED_SESSION,
   cluster: kinds.CLUSTER,

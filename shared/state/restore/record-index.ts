@@ -179,6 +179,10 @@ export function prepareForRestore(entry: BackupRecord, index: RecordIndex, now: 
       return { kind, record: { ...record, readingUntil: undefined } };
     case "delivery":
       return { kind, record: { ...record, due: Math.min(record.due, now) } };
+    case "alert":
+      return entry;
+    case "alerting":
+      return { kind, record: { ...record, claimedAt: undefined, due: now } };
     case "resolution": {
       const upgrade = index.upgrades.get(record.upgrade);
       return upgrade && { kind, record: { ...record, due: upgrade.deletedAt === undefined ? now : undefined } };

@@ -37,7 +37,8 @@ describe("what is notified", () => {
       await statusAfter(40 * MINUTE);
     }
     expect(told(t).sort()).toEqual([
-      ...["Aborted up-2", "ApprovalNeeded up-1", "ApprovalNeeded up-2", "Started up-1", "Started up-2"],
+      ...["Aborted up-2", "ApprovalNeeded up-1", "ApprovalNeeded up-2", "ClusterStarted edge", "ClusterStarted late"],
+      ...["ClusterSucceeded edge", "ClusterSucceeded late", "Started up-1", "Started up-2"],
       ...["Succeeded up-2", "Superseded up-1"],
     ]);
   });
@@ -161,7 +162,15 @@ describe("the audit trail", () => {
     await home.apply([os("2")]);
     await statusAfter(MINUTE);
     const { items } = await home.api.listEvents({ name: "up" });
-    const round = ["Applied", "Started", "NodeStarted", "NodeSucceeded", "ClusterSucceeded", "Succeeded"];
+    const round = [
+      "Applied",
+      "Started",
+      "ClusterStarted",
+      "NodeStarted",
+      "NodeSucceeded",
+      "ClusterSucceeded",
+      "Succeeded",
+    ];
     expect(items.map(({ type }) => type).sort()).toEqual([...round, ...round].sort());
     expect(items.filter(({ by }) => by).at(-1)).toMatchObject({
       by: "tester",

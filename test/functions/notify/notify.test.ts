@@ -25,12 +25,14 @@ async function failedFor(targets, fields = {}) {
     await context.queue.acknowledge(deliveries);
     return deliveries.map(({ body }) => decodeMessage(body));
   }
-  const [message] = await receive();
+  const messages = await receive();
+  const [message] = messages;
   const pending = () => context.table.get(DELIVERY, keys.delivery("nightly", message.delivery));
   const attempt = () => notify(context, message);
   return {
     ...pipeline,
     message,
+    messages,
     receive,
     pending,
     attempt,
@@ -149,9 +151,9 @@ describe("a delivery", () => {
     const server = await useServer(reply);
     const t = await failedFor([{ webhook: `${server.url}/hunter2` }, { slack: { secret: "slack" } }]);
     await t.putSecret("slack", { url: `${server.url}/hunter2` });
-    await t.attempt();
-    const warnings = await t.warnings();
-    expect([server.calls.length, (await t.pending()).targets.length, warnings.length]).toEqual([2, 2, 2]);
+    for (const message of t.messages) await notify(t.context, message);
+    const [waiting, warnings] = [await t.context.table.all(DELIVERY, ranges.deliveries("nightly")), await t.warnings()];
+    expect([server.calls.length, waiting.length, warnings.length]).toEqual([2, 2, 2]);
     expect(String(warnings)).not.toContain("hunter2");
   });
 

@@ -1,0 +1,253 @@
+import { describe, expect, it } from "vitest";
+import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
+import { notificationSchema } from "../../../shared/model/notification.ts";
+import { pruneUrls } from "../../../shared/state/prune.ts";
+import { DAY, HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
+import { CHANNEL, OS_IMAGE, plan, secret, upgrade } from "../../support/documents.ts";
+import { CANARY, FAILS, useFleet } from "../../support/sandbox-fleet.ts";
+import { HOOK, PAGER, SLACK, slackSecret, useReceivers } from "./receivers.ts";
+
+const os = (version = "1") => plan("os", { version, ...OS_IMAGE });
+const up = (spec = {}) => upgrade("up", ["os"], { notify: [PAGER, HOOK, SLACK], strategy: { retries: 0 }, ...spec });
+const FAILED = "FleetrollClusterFailed edge JobFailed";
+
+async function useWatched(fleet?: Record<string, Record<string, string>>) {
+  const t = await useFleet(fleet);
+  await t.home.apply([slackSecret()]);
+  return { ...t, to: useReceivers(t) };
+}
+
+/** The one node of `edge` has failed, and would succeed next time. */
+async function useFailure(spec = {}, more: object[] = []) {
+  const t = await useWatched();
+  const fault = t.clusters.edge.script(FAILS);
+  await t.home.apply([os(), up(spec), ...more]);
+  expect(await t.statusAfter(MINUTE)).toMatchObject({ phase: "Failed" });
+  fault.remove();
+  return t;
+}
+
+describe("a failed cluster", () => {
+  it("is one alert and one message, for days after its rollout has ended", async () => {
+    const { to, world, home } = await useFailure({
+      notify: [
+        { alertmanager: { ...PAGER.alertmanager, runbook: "https://wiki.example.com/r#$(REASON)" } },
+        HOOK,
+        HOOK,
+        SLACK,
+      ],
+    });
+    expect(to.firing()).toMatchObject([
+      {
+        annotations: {
+          summary: "Cluster edge of rollout up-1 has failed (JobFailed)",
+          description: expect.stringContaining("fleetroll retry up edge"),
+          runbook_url: "https://wiki.example.com/r#jobfailed",
+        },
+        generatorURL: "http://127.0.0.1:7601/#/clusters/edge",
+      },
+    ]);
+    expect(to.firing()[0].labels).toEqual({
+      ...{ alertname: "FleetrollClusterFailed", upgrade: "up", cluster: "edge" },
+      ...{ reason: "JobFailed", severity: "critical" },
+    });
+
+    for (const reason of ["a", "b", "c"]) {
+      await home.api.pause({ upgrade: "up", reason });
+      await home.api.resume({ upgrade: "up" });
+      await world.runFor(7 * SECOND);
+    }
+    to.alertPosts = 0;
+    await world.runFor(5 * MINUTE);
+    expect(to.alertPosts, "one renewal each 30 s, however often it was woken").toBe(10);
+
+    await home.stop();
+    await world.runFor(2 * DAY);
+    expect(to.paged()).toEqual([FAILED]);
+    to.restartAlertmanager();
+    await home.restart();
+    await world.runFor(MINUTE);
+    expect(to.paged()).toEqual([FAILED]);
+    expect([to.told(), to.slack.length]).toEqual([["Failed edge"], 1]);
+    expect(to.slack[0].text).toContain("Cluster edge has failed, which stops the rollout.");
+  });
+
+  it.each([
+    ["a retry", (t) => t.api.retry({ upgrade: "up" }), "The cluster is now"],
+    ["a skip", (t) => t.api.skip({ upgrade: "up", cluster: "edge" }), "The cluster is now Skipped"],
+    ["an abort", (t) => t.api.abort({ upgrade: "up" }), "The rollout was aborted."],
+    ["a newer rollout", (t) => t.home.apply([os("2")]), "Rollout up-2 has taken its place."],
+    ["the Upgrade's deletion", (t) => t.api.delete({ kind: "upgrades", name: "up" }), "The Upgrade was deleted."],
+    ["its own deletion", (t) => t.api.delete({ kind: "clusters", name: "edge" }), "The cluster was deleted."],
+  ])("is resolved once by %s", async (_route, end, words) => {
+    const t = await useFailure();
+    await end(t);
+    await t.world.runFor(2 * MINUTE);
+    expect(t.to.paged()).not.toContain(FAILED);
+    expect(t.to.told()).toEqual(["Failed edge", "Resolved edge"]);
+    expect(t.to.hooked[1].data).toMatchObject({ resolves: "Failed", reason: "JobFailed" });
+    expect(t.to.slack.map(({ text }) => text)).toEqual([expect.any(String), expect.stringContaining(words)]);
+  });
+
+  it("is resolved in an Alertmanager that was down at the time", async () => {
+    const t = await useFailure();
+    t.to.down.add("alerts.example.com");
+    await t.api.retry({ upgrade: "up" });
+    await t.world.runFor(10 * MINUTE);
+    expect((await t.events("Warning")).map(({ message }) => message)).toEqual([
+      "Could not send alerts to Alertmanager at alerts.example.com: alerts.example.com answered 503. It is tried again.",
+    ]);
+    t.to.down.clear();
+    await t.world.runFor(MINUTE);
+    expect([t.to.paged(), t.to.told()]).toEqual([[], ["Failed edge", "Resolved edge"]]);
+  });
+
+  it("moves to a new Alertmanager, and is resolved in the old one with the URL and login that it had", async () => {
+    const old = { alertmanager: { url: "https://alerts.example.com/hunter2hunter2hunter2" }, secret: "login" };
+    const t = await useFailure({ notify: [old, HOOK] }, [secret("login", { token: "t0ken" })]);
+    expect(JSON.stringify(await t.api.listUpgrades({}))).not.toContain("hunter2");
+    t.to.down.add("alerts.example.com");
+    await t.home.apply([up({ notify: [{ alertmanager: { url: "https://new.example.com" } }, HOOK] })]);
+    await t.world.runFor(MINUTE);
+    await pruneUrls(createHandlerContext(t.home.home, t.home.outside));
+    t.to.down.clear();
+    await t.world.runFor(MINUTE);
+    expect([t.to.paged(), t.to.paged("new.example.com"), t.to.told()]).toEqual([[], [FAILED], ["Failed edge"]]);
+    expect([...t.to.logins]).toEqual(["/hunter2hunter2hunter2/api/v2/alerts Bearer t0ken", "/api/v2/alerts undefined"]);
+  });
+
+  it("reaches a receiver that is added later, and leaves it with the last receiver", async () => {
+    const t = await useFailure({ notify: [] });
+    await t.home.apply([up({ notify: [PAGER] })]);
+    await t.world.runFor(5 * SECOND);
+    expect(t.to.paged()).toEqual([FAILED]);
+    await t.home.apply([up({ notify: [] })]);
+    await t.world.runFor(MINUTE);
+    expect([t.to.paged(), await t.events("Resolved")]).toEqual([[], []]);
+  });
+
+  it("is not reported again as the stall of its stage", async () => {
+    const t = await useWatched({ edge: { ring: "canary" }, other: {} });
+    t.clusters.edge.script(FAILS);
+    await t.home.apply([os(), up({ stages: [{ ...CANARY, maxFailures: 1 }, { name: "rest" }] })]);
+    expect(await t.statusAfter(HOUR)).toMatchObject({ reason: "NothingVerified" });
+    expect([t.to.paged(), t.to.told()]).toEqual([[FAILED], ["Failed edge"]]);
+  });
+});
+
+describe("a stall", () => {
+  it("changes its labels with its reason, and is Resolved only when it is over", async () => {
+    const t = await useWatched();
+    t.clusters.edge.setAccess("unreachable");
+    await t.home.apply([os(), up()]);
+    await t.world.runFor(29 * MINUTE);
+    expect(t.to.paged()).toEqual([]);
+    await t.world.runFor(2 * MINUTE);
+    expect(t.to.paged()).toEqual(["FleetrollClusterStalled edge Unreachable"]);
+    t.clusters.edge.setAccess("unauthorized");
+    await t.world.runFor(15 * MINUTE);
+    expect([t.to.paged(), t.to.told()]).toEqual([["FleetrollClusterStalled edge Unauthorized"], ["Stalled edge"]]);
+    t.clusters.edge.setAccess("open");
+    await t.ended();
+    await t.world.runFor(MINUTE);
+    expect([t.to.paged(), t.to.told()]).toEqual([[], ["Stalled edge", "Resolved edge"]]);
+  });
+
+  it("of a stage lasts until that is skipped", async () => {
+    const t = await useWatched();
+    await t.home.apply([os(), up({ stages: [CANARY, { name: "rest" }] })]);
+    await t.world.runFor(HOUR);
+    expect(t.to.firing()).toMatchObject([
+      { labels: { reason: "NothingVerified", stage: "canary", severity: "warning" } },
+    ]);
+    await t.api.skip({ upgrade: "up", stage: "canary" });
+    await t.world.runFor(MINUTE);
+    expect([t.to.paged(), t.to.told()]).toEqual([[], ["Stalled up-1", "Resolved up-1"]]);
+  });
+
+  it("of a channel lasts until that answers", async () => {
+    const t = await useWatched();
+    await t.home.apply([plan("os", { version: undefined, channel: CHANNEL, ...OS_IMAGE }), up()]);
+    await t.world.runFor(HOUR);
+    expect(t.to.paged()).toEqual(["FleetrollUpgradeStalled ChannelUnavailable"]);
+    t.release("2");
+    await t.world.runFor(HOUR);
+    expect([t.to.paged(), t.to.told()]).toEqual([[], ["Stalled up", "Resolved up"]]);
+  });
+});
+
+it("has an alert in each Upgrade for a credential until that is renewed, and one message for each receiver", async () => {
+  const t = await useWatched();
+  function renew(days: number) {
+    const claims = Buffer.from(JSON.stringify({ exp: (t.world.timeline.now() + days * DAY) / SECOND }));
+    const credential = { ...t.world.fleet.credentialOf("edge"), token: `head.${claims.toString("base64url")}.sig` };
+    return t.api.importCluster({ name: "edge", credential });
+  }
+  const notify = [{ webhook: HOOK.webhook }];
+  await t.home.apply([os(), up({ notify: [...notify, PAGER] }), upgrade("other", ["os"], { notify })]);
+  await renew(10);
+  await t.world.runFor(MINUTE);
+  expect(t.to.paged()).toEqual(["FleetrollCredentialExpiring edge CredentialExpiring"]);
+  await t.home.apply([upgrade("other", ["os"], { notify: [...notify, PAGER] })]);
+  await t.world.runFor(MINUTE);
+  expect(t.to.firing().map(({ labels }) => labels.upgrade)).toEqual(["up", "other"]);
+  await renew(300);
+  await t.world.runFor(MINUTE);
+  expect([t.to.paged(), t.to.told()]).toEqual([[], ["CredentialExpiring edge"]]);
+});
+
+it("pages for a rollout that has failed with no cluster at fault", async () => {
+  const t = await useWatched();
+  await t.home.apply([plan("os", { version: "1", ...OS_IMAGE, nodeSelector: { matchLabels: { no: "node" } } }), up()]);
+  await t.world.runFor(5 * MINUTE);
+  expect([t.to.paged(), t.to.told()]).toEqual([["FleetrollRolloutFailed NoNodesSelected"], ["Failed up-1"]]);
+  await t.api.abort({ upgrade: "up" });
+  await t.world.runFor(MINUTE);
+  expect([t.to.paged(), t.to.told()]).toEqual([[], ["Failed up-1", "Resolved up-1"]]);
+});
+
+it("has an alert for an approval only where that is asked for", async () => {
+  const t = await useWatched();
+  const asking = { alertmanager: { url: "https://chat.example.com" }, events: ["ApprovalNeeded"] };
+  await t.home.apply([os(), up({ stages: [{ name: "all", approval: true }], notify: [PAGER, asking, HOOK] })]);
+  await t.world.runFor(5 * MINUTE);
+  expect([t.to.paged(), t.to.paged("chat.example.com")]).toEqual([[], ["FleetrollApprovalNeeded ApprovalNeeded"]]);
+  await t.api.approve({ upgrade: "up", stage: "all" });
+  await t.world.runFor(MINUTE);
+  expect([t.to.paged("chat.example.com"), t.to.told()]).toEqual([[], []]);
+});
+
+it.each([
+  [{ ...PAGER, events: ["Failed", "Started"] }, "cannot be an alert"],
+  [{ alertmanager: { url: "https://alerts.example.com/api/v2/alerts" } }, "give only the base URL"],
+  [{ alertmanager: { url: "https://me:pw@alerts.example.com" } }, "put credentials in a Secret"],
+])("refuses %j", (target, words) => {
+  expect(notificationSchema.safeParse(target).error?.issues).toMatchObject([
+    { message: expect.stringContaining(words) },
+  ]);
+});
+
+describe("notify test", () => {
+  it("says how each receiver took it, is on record, and pages for two minutes", async () => {
+    const t = await useWatched();
+    await t.home.apply([os(), up()]);
+    t.to.down.add("slack.example.com");
+    const reply = await t.api.testNotifications({ upgrade: "up", reason: "new rota" });
+    expect(reply.items).toEqual([
+      { kind: "alertmanager", receiver: "Alertmanager at alerts.example.com", delivered: true },
+      { kind: "webhook", receiver: "the webhook at hooks.example.com", delivered: true },
+      { kind: "slack", receiver: "Slack (Secret slack)", delivered: false, problem: "slack.example.com answered 503" },
+    ]);
+    expect(await t.events("Test")).toMatchObject([{ by: "tester", note: "new rota", message: reply.message }]);
+    expect([t.to.paged(), t.to.told()]).toEqual([["FleetrollTest Test"], ["Test up"]]);
+    t.to.down.clear();
+    await t.world.runFor(2 * MINUTE);
+    expect([t.to.paged(), t.to.slack]).toEqual([[], []]);
+  });
+
+  it("does not pass with no receiver", async () => {
+    const t = await useWatched();
+    await t.home.apply([os(), up({ notify: [] })]);
+    await expect(t.api.testNotifications({ upgrade: "up" })).rejects.toThrow("has no receiver to test");
+  });
+});
