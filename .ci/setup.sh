@@ -20,29 +20,32 @@ provide() {
 
 # Installs Debian's packages for what is missing, each given as PROGRAM:PACKAGE or FILE:PACKAGE.
 provide_from_apt() {
-  local missing=() as_root=()
+  local missing=() as_root=() services=()
   for each in "$@"; do
     [[ ${each%:*} == /* && -e ${each%:*} ]] || command -v "${each%:*}" >/dev/null || missing+=("${each#*:}")
   done
   [[ ${#missing[@]} -gt 0 ]] || return 0
   [[ $EUID -eq 0 ]] || as_root=(sudo)
   "${as_root[@]}" apt-get update -q
-  # Debian starts a service that it installs, and the tests start their own Alertmanager, on loopback.
-  if [[ " ${missing[*]} " == *" prometheus-alertmanager "* && -d /run/systemd/system ]]; then
-    "${as_root[@]}" systemctl mask prometheus-alertmanager.service
-  fi
+  # Debian starts a service that it installs, and the tests start their own, on loopback.
+  for each in "${missing[@]}"; do
+    [[ $each != prometheus* ]] || services+=("$each")
+  done
+  for each in "${services[@]}"; do
+    [[ ! -d /run/systemd/system ]] || "${as_root[@]}" systemctl mask "$each.service"
+  done
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "${missing[@]}"
   # Without systemd, its init script may have run.
-  if [[ " ${missing[*]} " == *" prometheus-alertmanager "* && ! -d /run/systemd/system ]]; then
-    "${as_root[@]}" /etc/init.d/prometheus-alertmanager stop || true
-  fi
+  for each in "${services[@]}"; do
+    [[ -d /run/systemd/system ]] || "${as_root[@]}" "/etc/init.d/$each" stop || true
+  done
 }
 
 # The three sources download side by side.
 provide_from_apt busybox:busybox-static sqlite3:sqlite3 openssl:openssl curl:curl wget:wget unshare:util-linux \
   script:bsdutils zsh:zsh fish:fish systemd-analyze:systemd chromium:chromium \
   dnf:dnf zypper:zypper rpmbuild:rpm createrepo_c:createrepo-c gpg:gpg \
-  prometheus-alertmanager:prometheus-alertmanager \
+  prometheus-alertmanager:prometheus-alertmanager prometheus:prometheus \
   /usr/share/fonts/truetype/dejavu/DejaVuSans.ttf:fonts-dejavu-core &
 apt=$!
 {

@@ -13,13 +13,16 @@ export function lacksAlertmanager(): boolean {
   return skips("a real Alertmanager", whatIsMissing(PROGRAM));
 }
 
-/** The real program, on loopback and with no peers, until the test ends. */
-export async function useAlertmanager() {
+/** The real program, on loopback and with no peers, until the test ends. It notifies the webhook `pager` at once. */
+export async function useAlertmanager(pager?: string) {
   const [folder, [port]] = [scratchFolder(), await freePorts(1)];
   const config = join(folder, "config.yml");
-  writeFileSync(config, "route: {receiver: nobody}\nreceivers: [{name: nobody}]\n");
+  const route = { receiver: "pager", group_by: ["..."], group_wait: "0s", group_interval: "200ms" };
+  const receiver = { name: "pager", webhook_configs: pager === undefined ? [] : [{ url: pager }] };
+  writeFileSync(config, JSON.stringify({ route, receivers: [receiver] }));
   const flags = [`--config.file=${config}`, `--storage.path=${folder}`, `--web.listen-address=127.0.0.1:${port}`];
-  const child = spawnOwned(needBinary(PROGRAM), [...flags, "--cluster.listen-address="], { stdio: "ignore" });
+  const start = () => spawnOwned(needBinary(PROGRAM), [...flags, "--cluster.listen-address="], { stdio: "ignore" });
+  let child = start();
   onTestFinished(() => kill(child));
   const url = `http://127.0.0.1:${port}`;
 
@@ -38,6 +41,13 @@ export async function useAlertmanager() {
   const silences = (): Promise<(Silence & { status: { state: string } })[]> => ask("silences");
   return {
     url,
+    /** It forgets its alerts. */
+    async restart(): Promise<void> {
+      await kill(child);
+      child = start();
+      await eventually(() => ask("status"));
+    },
+    firing: (): Promise<{ labels: Record<string, string> }[]> => ask("alerts"),
     silences,
     active: async () => (await silences()).filter(({ status }) => status.state === "active"),
     fire: (...alerts: Record<string, string>[]) =>

@@ -45,6 +45,8 @@ const WANTED: Record<string, Wanted> = {
   shellcheck: { what: "ShellCheck", says: /^version: (\d+)\.(\d+)/m, from: [0, 11], to: [0, 11] },
   kustomize: { what: "Kustomize", args: ["version"], says: /^v(\d+)\.(\d+)/m, from: [5, 0] },
   "prometheus-alertmanager": { what: "Alertmanager", says: /^alertmanager, version (\d+)\.(\d+)/m, from: [0, 25] },
+  amtool: { what: "Alertmanager", says: /^amtool, version (\d+)\.(\d+)/m, from: [0, 25] },
+  ...each(["prometheus", "promtool"], { what: "Prometheus", says: /^prom\w+, version (\d+)\.(\d+)/m, from: [2, 42] }),
   busybox: { what: "BusyBox", args: ["--help"], says: /^BusyBox v(\d+)\.(\d+)/m, from: [1, 35] },
   ...each(["unshare", "nsenter", "flock", "script"], {
     what: "util-linux",

@@ -21,6 +21,7 @@ import { useAws } from "../../support/aws/aws.ts";
 import { LambdaFunction } from "../../support/aws/lambda-function.ts";
 import { plan, secret, upgrade } from "../../support/documents.ts";
 import { eventually, useCli } from "../../support/fixtures.ts";
+import { useServer } from "../../support/handler-context.ts";
 import { awsError } from "../../support/moto.ts";
 
 const PASSWORD = "hunter2-of-the-channel";
@@ -174,6 +175,26 @@ it("a command's events reach the bus as the schema says, and its secrets reach n
   });
   for (const hidden of [PASSWORD, btoa(PASSWORD)]) expect(JSON.stringify([events, traces])).not.toContain(hidden);
   expect(JSON.stringify(traces)).not.toContain(host);
+});
+
+it("an alert fires and is resolved, and a test reaches its receiver, within the functions' policies", async () => {
+  const [cli, pager] = [useCli(), await useServer()];
+  const notify = [{ alertmanager: { url: `${pager.url}/?key=${PASSWORD}` }, secret: "pager", events: ["Failed"] }];
+  const documents = [secret("pager", { token: "t0ken" }), plan("paged"), upgrade("paged", ["paged"], { notify })];
+  const alerts = () =>
+    pager.calls
+      .flatMap(({ body }) => JSON.parse(body))
+      .map(({ labels, endsAt }) => `${labels.alertname} ${Date.parse(endsAt) > Date.now() ? "fires" : "has ended"}`);
+  // A `run` that selects no cluster fails.
+  await cli.run(["run", "--imported", "-f", cli.write("paged.yaml", ...documents)], { env: aws.envOf("admin") });
+  await eventually(() => expect(alerts()).toContain("FleetrollRolloutFailed fires"));
+  expect(await asAdmin(cli, "notify", "test", "paged")).toContain("1 of 1 receiver");
+  await asAdmin(cli, "delete", "upgrade", "paged");
+  await eventually(() => expect(alerts().at(-1)).toBe("FleetrollRolloutFailed has ended"));
+  expect(alerts()).toContain("FleetrollTest fires");
+  expect(new Set(pager.calls.map(({ url, headers }) => `${url.search} ${headers.authorization}`))).toEqual(
+    new Set([`?key=${PASSWORD} Bearer t0ken`]),
+  );
 });
 
 it("a cluster event from a topic becomes a refresh", async () => {

@@ -1,0 +1,12 @@
+# Scrapes `fleetroll serve`, and loads the alert rules. See docs/guides/monitor-fleetroll.md.
+rule_files: [rules.yaml]
+
+scrape_configs:
+  - job_name: fleetroll
+    static_configs:
+      - targets: ["127.0.0.1:7600"]
+
+alerting:
+  alertmanagers:
+    - static_configs:
+        - targets: ["127.0.0.1:9093"]
