@@ -19,6 +19,7 @@ import { formatTime } from "../../../shared/time/format-time.ts";
 import { rolloutItem } from "../list-history.ts";
 import { notFound } from "../lookup.ts";
 import { bytesOf, MAX_LIST_BYTES } from "../reply-size.ts";
+import { textFor } from "../views.ts";
 
 const SCANNED_PER_PAGE = 500;
 /** Events of a rollout go on for a moment after the next has begun, until its clusters have joined that one. */
@@ -170,7 +171,8 @@ export async function listRolloutEvents(
   const subject = await loadSubject(state, name);
   const { items, next } = await pageOfTrail(subject, after, async (event): Promise<ReportedEvent | undefined> => {
     if (!(await concerns(subject, event))) return undefined;
-    const { at, type, by, note, overrides, stage, cluster, node, reason, message } = event;
+    const { at, type, by, note, overrides, stage, cluster, node, reason } = event;
+    const message = textFor(subject, event.message);
     return { at: isoTime(at), type, by, note, overrides, stage, cluster, node, reason, message };
   });
   return { items: after === undefined ? [...originEvent(subject.rollout), ...items] : items, next };
@@ -186,7 +188,7 @@ export async function listRolloutNodes(
     const outcome = OUTCOMES[type];
     if (!outcome || cluster === undefined || node === undefined || !isOf(subject.rollout, event)) return undefined;
     const time = outcome === "InProgress" ? { startedAt: isoTime(at) } : { endedAt: isoTime(at) };
-    const message = reason !== undefined || plan === undefined ? event.message : undefined;
+    const message = reason !== undefined || plan === undefined ? textFor(subject, event.message) : undefined;
     return { cluster, node, stage, plan, component, from, to, ...time, outcome, os, reason, message };
   });
 }

@@ -234,7 +234,8 @@ describe("pruning", () => {
     for (const name of ["a", "b"]) await home.api.delete({ kind: "upgrades", name });
     await world.runFor(2 * HOUR);
     expect(await rollouts()).toEqual(["a-1 1 Failed"]);
-    expect((await home.api.listNodes({})).items).toMatchObject([{ cluster: "a", phase: "Failed" }]);
+    const nodes = (await home.api.listNodes({})).items.map(({ cluster, phase }) => `${cluster} ${phase}`);
+    expect(nodes).toEqual(["a Failed", "b undefined"]);
     const { entries } = await home.home.store.due(world.timeline.now() + 365 * DAY, 100);
     expect(entries.map(({ key }) => key.partition)).toEqual(["clusters", "clusters"]);
   });
