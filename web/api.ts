@@ -4,8 +4,18 @@ import * as z from "zod";
 import { setbackOf, type Timing, withAttempts } from "../shared/model/api/attempts.ts";
 import type { Input, Operation } from "../shared/model/api/operations.ts";
 import { isOrder, type OrderId, orderHeaders } from "../shared/model/api/orders.ts";
-import { type CallerItem, clusterStateSchema, pageOf, upgradeStateSchema } from "../shared/model/api/replies.ts";
+import {
+  type AvailableCommand,
+  availableCommandsSchema,
+  type CallerItem,
+  clusterStateSchema,
+  type NodeItem,
+  nodeItemSchema,
+  pageOf,
+  upgradeStateSchema,
+} from "../shared/model/api/replies.ts";
 import { errorReplySchema, fillPath, type Route } from "../shared/model/api/routes.ts";
+import { allows } from "../shared/model/records/token.ts";
 import { SECOND, systemClock } from "../shared/time/clock.ts";
 import { SharedValue, stored } from "./live/shared-value.ts";
 import { noteServerTime } from "./live/time.tsx";
@@ -23,10 +33,15 @@ export function useCaller(): CallerItem {
 }
 
 /** The build fills this in from the table of operations, so that their schemas stay out of the bundle. */
-declare const ROUTES: Record<Operation, Pick<Route, "method" | "path">>;
+declare const ROUTES: Record<Operation, Pick<Route, "method" | "path" | "role">>;
+
+export function useMayCall(operation: Operation): boolean {
+  return allows(useCaller().role, ROUTES[operation].role);
+}
 
 const READ_MS = 10 * SECOND;
-const WRITE_MS = 60 * SECOND;
+/** For a write, and for a forecast, which reads the whole fleet. */
+const SLOW_MS = 60 * SECOND;
 
 export class CallError extends Error {
   /** Undefined if no response came. */
@@ -54,7 +69,7 @@ function send(operation: Operation, input: object, token: string | undefined, id
     body: isRead ? undefined : JSON.stringify(Object.fromEntries(fields)),
     // A sign-out must arrive even if the page is closed at once.
     keepalive: operation === "deleteSession",
-    signal: AbortSignal.timeout(isRead ? READ_MS : WRITE_MS),
+    signal: AbortSignal.timeout(isRead && operation !== "forecast" ? READ_MS : SLOW_MS),
   });
 }
 
@@ -116,7 +131,7 @@ export type Cluster = z.infer<typeof clusterSchema>;
 const upgradeSchema = z.object({ metadata, status: upgradeStateSchema });
 export type Upgrade = z.infer<typeof upgradeSchema>;
 
-const [clusterPage, upgradePage] = [pageOf(clusterSchema), pageOf(upgradeSchema)];
+const [clusterPage, nodePage, upgradePage] = [pageOf(clusterSchema), pageOf(nodeItemSchema), pageOf(upgradeSchema)];
 
 export async function allPages<Item>(
   read: (after: string | undefined) => Promise<{ items: Item[]; next?: string }>,
@@ -142,6 +157,14 @@ export function readClusters(onMore: (loaded: Cluster[]) => void): Promise<Clust
 
 export async function readCluster(name: string): Promise<Cluster | undefined> {
   return (await call("listClusters", { name }, clusterPage)).items[0];
+}
+
+export function readNodes(cluster: string): Promise<NodeItem[]> {
+  return allPages((after) => call("listNodes", { cluster, after, limit: MAX_PER_PAGE }, nodePage));
+}
+
+export async function readCommands(of: Input<"listCommands">): Promise<AvailableCommand[]> {
+  return (await call("listCommands", of, availableCommandsSchema)).items;
 }
 
 export async function hasClusters(): Promise<boolean> {

@@ -3,6 +3,7 @@ import type { Browser, BrowserContextOptions, Page } from "playwright-core";
 import { afterAll, expect, onTestFinished } from "vitest";
 import { skips, whatIsMissing } from "../support/binaries.ts";
 import { launchChromium } from "../support/chromium.ts";
+import type { Cli } from "../support/cli.ts";
 import { WAIT_MS } from "../support/patience.ts";
 
 export const noBrowser = skips("the dashboard", whatIsMissing("chromium"));
@@ -36,8 +37,29 @@ export function linkIn(text: string): string {
   return text.match(/https?:\S+#\/sign-in\/\S+/g).at(-1);
 }
 
-/** In both themes, and at a phone's width, where nothing may stick out. */
+/** Runs in the page. Text is cut off if it lies outside the window, or outside a box around it that hides or scrolls. */
+function findCutOffText(): string[] {
+  const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  const [range, found] = [document.createRange(), []];
+  while (walker.nextNode()) {
+    range.selectNode(walker.currentNode);
+    const text = range.getBoundingClientRect();
+    for (let box = walker.currentNode.parentElement; box && text.width > 0; box = box.parentElement) {
+      const { left, right } = box.getBoundingClientRect();
+      const confines = box.matches("html, .card, td, th") || getComputedStyle(box).overflowX !== "visible";
+      if (confines && (text.left < left - 1 || text.right > right + 1)) found.push(walker.currentNode.textContent);
+    }
+  }
+  return found;
+}
+
+/** In both themes, and at phones' widths, where nothing may stick out or be cut off. */
 export async function expectAccessible(page: Page): Promise<void> {
+  for (const width of [320, 400, 768]) {
+    await page.setViewportSize({ width, height: 800 });
+    expect(await page.evaluate(findCutOffText), `at ${width} px`).toEqual([]);
+    expect(await page.evaluate("document.documentElement.scrollWidth")).toBe(width);
+  }
   await page.evaluate(axe.source);
   for (const [colorScheme, width] of [
     ["dark", 360],
@@ -52,6 +74,15 @@ export async function expectAccessible(page: Page): Promise<void> {
     expect(passes.map(({ id }) => id)).toContain("color-contrast");
     expect(await page.evaluate("document.documentElement.scrollWidth")).toBe(width);
   }
+}
+
+/** In a shell, as one who has copied it from the page. */
+export async function typeCommand(cli: Cli, line: string): Promise<void> {
+  const launcher = cli.launcher;
+  cli.launcher = ["/bin/sh", "-c", `fleetroll() { "$0" "$CLI" "$@"; }; CLI=$1; ${line}`];
+  const result = await cli.run([]);
+  cli.launcher = launcher;
+  expect(result, line).toMatchObject({ code: 0 });
 }
 
 export function button(page: Page, name: string) {

@@ -3,16 +3,14 @@ import { startService } from "../../runtime/embedded/serve/service.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { NEW, OLD, plan, recipeUpgrade, upgrade } from "../support/documents.ts";
 import { eventually } from "../support/eventually.ts";
-import { useSandbox } from "../support/sandbox-pipeline.ts";
 import { button, confirm, expectAccessible, noBrowser, useBrowser } from "./browser.ts";
+import { CANARY, NODES, useRecentSandbox } from "./sandbox-page.ts";
 
 const open = useBrowser();
-const NODES = [{ name: "s1", roles: ["control-plane"], version: OLD }];
-const CANARY = { name: "canary", clusters: { matchLabels: { ring: "canary" } } };
 
 /** What `serve` runs, over simulated clusters whose time stands still once `stage` has ended. */
 async function useStaged(stage) {
-  const sandbox = await useSandbox(Date.now() - 10 * MINUTE);
+  const sandbox = await useRecentSandbox();
   await stage(sandbox);
   await sandbox.home.stop();
   const log = vi.spyOn(process.stderr, "write").mockReturnValue(true);
@@ -186,7 +184,7 @@ describe.skipIf(noBrowser)("the dashboard, over a simulated fleet", () => {
       await world.runUntil(async () => (await home.status("k3s")).reason === "Soaking");
     });
     await page.getByText(/^Soaking: 1h [45]\dm left$/).waitFor();
-    await page.getByText(/^Ends about .*in 1h [45]\dm/).waitFor();
+    await page.getByText(/^Ends about .*in [45]h/).waitFor();
     await page.getByRole("link", { name: "store: Pending" }).click();
     await page.getByText(/^Closed Next opens .*in 4h [45]\dm/).waitFor();
     await page.goBack();
@@ -221,7 +219,7 @@ describe.skipIf(noBrowser)("the dashboard, over a simulated fleet", () => {
     await page.getByText("had been aborted, and now continues in every cluster").waitFor();
   });
 
-  it("gives no estimate while only a silent agent is left, and shows when another was heard from", async () => {
+  it("forecasts no end while only a silent agent is left, and shows when another was heard from", async () => {
     const { page } = await useStaged(async ({ world, home }) => {
       await world.addCluster({ name: "store", nodes: NODES });
       await home.api.importAgent({ name: "ship" });
@@ -229,7 +227,7 @@ describe.skipIf(noBrowser)("the dashboard, over a simulated fleet", () => {
       await world.runUntil(async () => (await home.status("k3s")).counts.Succeeded);
     });
     await page.getByText("1 cluster blocked Unreachable").waitFor();
-    await page.getByText("No estimate while it waits").waitFor();
+    await page.getByText("No end can be forecast: Unreachable").waitFor();
 
     const origin = new URL(page.url()).origin;
     const post = (path, token, body) =>
@@ -253,7 +251,7 @@ describe.skipIf(noBrowser)("the dashboard, over a simulated fleet", () => {
     });
     await button(page, "Approve stage all").click();
     await home.apply([plan("k3s", { version: "v1.34.2+k3s1" })]);
-    await page.getByText("Rollout k3s-2").waitFor();
+    await page.getByText(/^Rollout k3s-2/).waitFor();
     await page.getByRole("dialog").getByRole("button", { name: "Approve" }).click();
     expect(await page.getByRole("dialog").getByRole("alert").textContent()).toContain("k3s-2");
     expect((await home.status("k3s")).stages[0].approvedBy).toBeUndefined();

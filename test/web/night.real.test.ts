@@ -1,9 +1,10 @@
+import { readFileSync } from "node:fs";
 import { describe, expect, it } from "vitest";
 import { NEW, plan, upgrade } from "../support/documents.ts";
-import { useControlPlane } from "../support/fixtures.ts";
+import { useControlPlane, writeKubeconfig } from "../support/fixtures.ts";
 import { SERVER } from "../support/nodes.ts";
 import { useServe } from "../support/serve.ts";
-import { button, confirm, expectAccessible, linkIn, noBrowser, signIn, useBrowser } from "./browser.ts";
+import { button, confirm, expectAccessible, linkIn, noBrowser, signIn, typeCommand, useBrowser } from "./browser.ts";
 
 const cluster = await useControlPlane();
 const open = useBrowser();
@@ -18,7 +19,8 @@ describe.skipIf(noBrowser)("the dashboard of serve, on a real control plane", ()
     await page.getByText("fleetroll import --kubeconfig").waitFor();
     await expectAccessible(page);
 
-    await served.import("store", cluster.credential, { ring: "production" });
+    served.cli.write(".kube/config", readFileSync(writeKubeconfig({ store: cluster.credential }), "utf8"));
+    await typeCommand(served.cli, await page.locator("pre").textContent());
     await page.getByText("fleetroll apply -f").waitFor();
     const spec = { stages: [{ name: "production", approval: true }], strategy: { retries: 0 } };
     await served.apply(plan("k3s"), upgrade("k3s", ["k3s"], spec));

@@ -1,15 +1,17 @@
 import type { VNode } from "preact";
 import { useCallback } from "preact/hooks";
 import { type Account, explanationSchema } from "../../shared/model/api/views.ts";
-import { CallError, type Cluster, call, readCluster } from "../api.ts";
+import { CallError, type Cluster, call, readCluster, readCommands } from "../api.ts";
 import { expedite, hold, retry, skip, unhold } from "../commands/commands.ts";
-import { CommandButton } from "../commands/confirmation.tsx";
+import { AvailableCommands, CommandButton } from "../commands/confirmation.tsx";
 import { usePoll } from "../live/poll.tsx";
-import { Moment, Relative } from "../live/time.tsx";
-import { Health, Labels, LastSeen } from "../parts/cluster-facts.tsx";
+import { Relative, Upcoming } from "../live/time.tsx";
+import { Health, Labels, LastSeen, Versions } from "../parts/cluster-facts.tsx";
+import { Message } from "../parts/message.tsx";
 import { Placeholder, useTitle } from "../parts/page.tsx";
 import { Badge, Condition, Warnings } from "../parts/status.tsx";
 import { links } from "../shell/route.ts";
+import { Nodes } from "./nodes.tsx";
 import { Timeline } from "./timeline.tsx";
 
 const FINDING_BADGES = {
@@ -31,7 +33,7 @@ function Preflight({ preflight }: Pick<Account, "preflight">): VNode {
       {preflight?.findings.map(({ effect, reason, message }) => (
         <p key={message}>
           <span class={`badge ${FINDING_BADGES[effect].style}`}>{FINDING_BADGES[effect].text}</span>{" "}
-          {reason && <code>{reason}</code>} {message}
+          {reason && <code>{reason}</code>} <Message text={message} />
         </p>
       ))}
     </div>
@@ -46,10 +48,7 @@ function Window({ window: { open, changesAt }, notes }: Required<Pick<Account, "
         <span class={`badge ${open ? "Succeeded" : "Paused"}`}>{open ? "Open" : "Closed"}</span>{" "}
         {changesAt ? (
           <>
-            {open ? "Closes" : "Next opens"} <Moment at={changesAt} />{" "}
-            <span class="quiet">
-              (<Relative at={changesAt} />)
-            </span>
+            {open ? "Closes" : "Next opens"} <Upcoming at={changesAt} />
           </>
         ) : open ? (
           "Nodes may start at any time."
@@ -59,7 +58,7 @@ function Window({ window: { open, changesAt }, notes }: Required<Pick<Account, "
       </p>
       {notes.map((note) => (
         <p key={note} class="quiet">
-          {note}
+          <Message text={note} />
         </p>
       ))}
     </div>
@@ -73,14 +72,11 @@ function unlessDeleted(error: unknown): undefined {
 }
 
 function Facts({ cluster }: { cluster: Cluster }): VNode {
-  const { distribution, version, nodes, server, agent } = cluster.status;
+  const { distribution, version, kubelets, nodes, server, agent } = cluster.status;
   const facts = {
     State: <Health cluster={cluster} />,
-    Kubernetes: (
-      <>
-        {version ?? "unknown"} <span class="quiet">{distribution}</span>
-      </>
-    ),
+    Distribution: distribution ?? "unknown",
+    Kubernetes: kubelets ? <Versions cluster={cluster} /> : (version ?? "unknown"),
     Nodes: nodes ?? "unknown",
     "Last seen": <LastSeen cluster={cluster} />,
     "API server": agent ? "Through its agent" : server,
@@ -104,7 +100,7 @@ function Hold({ cluster: { metadata, status } }: { cluster: Cluster }): VNode | 
     <div class="card">
       <div class="spread">
         <p>
-          Held until <Moment at={until} /> (<Relative at={until} />) by {by}
+          Held until <Upcoming at={until} /> by {by}
           {reason && `: ${reason}`}
         </p>
         <CommandButton command={unhold(metadata.name)} />
@@ -116,9 +112,8 @@ function Hold({ cluster: { metadata, status } }: { cluster: Cluster }): VNode | 
 /** The waits that an expedited cluster goes ahead in. */
 const BEHIND_OTHERS: Account["reason"][] = ["WaitingForStage", "WaitingForSlot", "ApprovalNeeded"];
 
-function UpgradeCard({ account, cluster, paused }: { account: Account; cluster: string; paused?: boolean }): VNode {
+function UpgradeCard({ account, cluster }: { account: Account; cluster: string }): VNode {
   const { upgrade, rollout, stage, phase, reason, expedited } = account;
-  const skipped = reason === "SkippedByUser";
   return (
     <section class="card account" aria-label={`Upgrade ${upgrade}`}>
       <div class="spread">
@@ -129,23 +124,19 @@ function UpgradeCard({ account, cluster, paused }: { account: Account; cluster: 
             {[rollout && `Rollout ${rollout}`, stage && `stage ${stage}`].filter(Boolean).join(", ")}
           </span>
         </h2>
-        <div class="buttons">
-          {rollout && (phase === "Failed" || skipped) && (
+        {rollout && (
+          <div class="buttons">
             <CommandButton command={retry(account, { cluster })} primary />
-          )}
-          {rollout && !expedited && !paused && BEHIND_OTHERS.includes(reason) && (
-            <CommandButton command={expedite(account, cluster)} />
-          )}
-          {rollout && phase !== "Succeeded" && phase !== "Skipped" && (
+            {BEHIND_OTHERS.includes(reason) && <CommandButton command={expedite(account, cluster)} />}
             <CommandButton command={skip(account, { cluster })} />
-          )}
-        </div>
+          </div>
+        )}
       </div>
       <Condition {...account} />
       <Warnings warnings={account.warnings} />
       {account.nodes.length > 0 && <Timeline account={account} cluster={cluster} />}
       {account.window && (
-        <div class="gates">
+        <div class="columns">
           <Preflight preflight={account.preflight} />
           <Window window={account.window} notes={account.notes} />
         </div>
@@ -158,31 +149,40 @@ export function ClusterView({ name }: { name: string }): VNode {
   const { data, problem } = usePoll(
     useCallback(
       () =>
-        Promise.all([call("explain", { cluster: name }, explanationSchema), readCluster(name).catch(unlessDeleted)]),
+        Promise.all([
+          call("explain", { cluster: name }, explanationSchema),
+          readCluster(name).catch(unlessDeleted),
+          readCommands({ cluster: name }),
+        ]),
       [name],
     ),
   );
   useTitle(name);
   if (!data) return <Placeholder problem={problem} />;
-  const [explanation, cluster] = data;
+  const [explanation, cluster, commands] = data;
   return (
-    <>
+    <AvailableCommands.Provider value={commands}>
       <div class="heading">
         <h1>{name}</h1>
         {cluster && (
           <div class="buttons">
             <Labels cluster={cluster} />
-            {!cluster.status.fromRun && !cluster.status.hold && <CommandButton command={hold(name)} />}
+            <CommandButton command={hold(name)} />
           </div>
         )}
       </div>
       <Warnings warnings={explanation.warnings} />
       {cluster && <Hold cluster={cluster} />}
       {cluster && <Facts cluster={cluster} />}
-      {explanation.upgrades.length === 0 && <p class="card">{explanation.message}</p>}
+      {explanation.upgrades.length === 0 && (
+        <p class="card">
+          <Message text={explanation.message} />
+        </p>
+      )}
       {explanation.upgrades.map((account) => (
-        <UpgradeCard key={account.upgrade} account={account} cluster={name} paused={cluster?.spec.paused} />
+        <UpgradeCard key={account.upgrade} account={account} cluster={name} />
       ))}
-    </>
+      {cluster && <Nodes cluster={name} />}
+    </AvailableCommands.Provider>
   );
 }

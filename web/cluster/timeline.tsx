@@ -5,6 +5,7 @@ import type { NodePhase } from "../../shared/model/phases.ts";
 import { retry, skip } from "../commands/commands.ts";
 import { CommandButton } from "../commands/confirmation.tsx";
 import { formatElapsed, formatMoment, useNow } from "../live/time.tsx";
+import { Message } from "../parts/message.tsx";
 import { Badge, Condition, percent, Warnings } from "../parts/status.tsx";
 
 const ACTIVE_PHASES: NodePhase[] = ["Preparing", "Draining", "Upgrading", "Verifying"];
@@ -44,7 +45,7 @@ function Track({ spans, from, to }: { spans: Span[]; from: number; to: number })
     <div class="track">
       {spans.map((span) => {
         const failed = span.phase === "Failed";
-        const text = `${span.phase} at ${formatMoment(span.from, true)}${failed ? "" : ` for ${formatElapsed(span.to - span.from)}`}, Plan ${span.plan}`;
+        const text = `${span.phase} at ${formatMoment(span.from, "always")}${failed ? "" : ` for ${formatElapsed(span.to - span.from)}`}, Plan ${span.plan}`;
         const style = {
           left: percent(span.from - from, to - from),
           width: failed ? undefined : percent(span.to - span.from, to - from),
@@ -64,11 +65,10 @@ function Track({ spans, from, to }: { spans: Span[]; from: number; to: number })
   );
 }
 
-function Details({ task, account, cluster }: Props & { task: AccountNode }): VNode | null {
+function Details({ task, account, cluster }: Props & { task: AccountNode }): VNode {
   const { name: node, phase, reason, message, logs = [], warnings = [], snapshot } = task;
   const hasOwnReason = reason !== undefined && reason !== "Queued" && message !== account.message;
   const stuck = phase === "Failed" || (account.phase === "Blocked" && (hasOwnReason || ACTIVE_PHASES.includes(phase)));
-  if (!hasOwnReason && !stuck && logs.length + warnings.length === 0 && !snapshot) return null;
   return (
     <div class="details">
       {hasOwnReason && <Condition reason={reason} message={message} />}
@@ -84,12 +84,10 @@ function Details({ task, account, cluster }: Props & { task: AccountNode }): VNo
           <pre>{logs.join("\n")}</pre>
         </figure>
       )}
-      {stuck && (
-        <div class="buttons">
-          {phase === "Failed" && <CommandButton command={retry(account, { cluster, node })} />}
-          <CommandButton command={skip(account, { cluster, node })} />
-        </div>
-      )}
+      <div class="buttons">
+        <CommandButton command={retry(account, { cluster, node })} />
+        {stuck && <CommandButton command={skip(account, { cluster, node })} />}
+      </div>
     </div>
   );
 }
@@ -105,7 +103,7 @@ export function Timeline({ account, cluster }: Props): VNode {
   return (
     <div class="timeline">
       <div class="spread">
-        <h3>Nodes</h3>
+        <h3>Progress</h3>
         <ul class="legend" aria-label="Key">
           {ACTIVE_PHASES.map((phase) => (
             <li key={phase}>
@@ -116,7 +114,7 @@ export function Timeline({ account, cluster }: Props): VNode {
       </div>
       <ul>
         {rows.map(({ name, tasks, task, spans }) => (
-          <li key={name} class="node">
+          <li key={name} class="row">
             <div>
               <strong>{name}</strong> <Badge phase={task.phase} />
               <div class="quiet">{task.os ? formatOsResult(task.os) : `${tasks[0]?.from} → ${tasks.at(-1)?.to}`}</div>
@@ -128,13 +126,13 @@ export function Timeline({ account, cluster }: Props): VNode {
       </ul>
       {spans.length > 0 && (
         <p class="axis quiet">
-          <span>{formatMoment(from, true)}</span> <span>{formatElapsed(to - from)}</span>{" "}
-          <span>{formatMoment(to, true)}</span>
+          <span>{formatMoment(from, "always")}</span> <span>{formatElapsed(to - from)}</span>{" "}
+          <span>{formatMoment(to, "always")}</span>
         </p>
       )}
       {account.truncated && (
         <p class="quiet">
-          Only the first are shown. For all: <code>fleetroll get nodes --cluster {cluster}</code>
+          <Message text={`Only the first are shown. For all: fleetroll get nodes --cluster ${cluster}`} />
         </p>
       )}
     </div>

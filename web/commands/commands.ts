@@ -1,4 +1,4 @@
-import { type Receipt, receiptSchema } from "../../shared/model/api/replies.ts";
+import { type AvailableCommand, type Receipt, receiptSchema } from "../../shared/model/api/replies.ts";
 import type { StageStatus, Status } from "../../shared/model/api/views.ts";
 import type { Reason } from "../../shared/model/reasons.ts";
 import { call } from "../api.ts";
@@ -6,6 +6,8 @@ import { formatCount, totalOf } from "../parts/status.tsx";
 
 /** What a user can ask of a rollout or a cluster, with the text of its confirmation dialog. */
 export interface Command {
+  /** Its button is shown only while the server lists this. */
+  action: AvailableCommand;
   verb: string;
   subject: string;
   effect: string;
@@ -20,12 +22,15 @@ type RolloutRef = Pick<Status, "upgrade" | "rollout" | "revision"> & { phase?: s
 
 type Selection = { cluster: string; node?: string } | { failedWith: Reason | undefined; clusters: string[] };
 
-function sender(
-  operation: "pause" | "resume" | "abort" | "retry" | "skip" | "expedite",
+type Request = Pick<Command, "action" | "send">;
+
+function request(
+  operation: Exclude<AvailableCommand["operation"], "hold" | "unhold">,
   { upgrade, rollout, revision }: RolloutRef,
   selection?: Selection | { clusters: string[] } | { stage: string },
-): Command["send"] {
-  return (reason) => call(operation, { upgrade, rollout, revision, ...selection, reason }, receiptSchema);
+): Request {
+  const input = { upgrade, rollout, revision, ...selection };
+  return { action: { operation, ...input }, send: (reason) => call(operation, { ...input, reason }, receiptSchema) };
 }
 
 function subjectOf(selection: Selection): string {
@@ -36,16 +41,14 @@ function subjectOf(selection: Selection): string {
     : `node ${selection.node} of ${selection.cluster}`;
 }
 
-export function approve(
-  { upgrade, rollout, revision, targets }: Status,
-  { name: stage, counts }: StageStatus,
-): Command {
+export function approve(status: Status, { name: stage, counts }: StageStatus): Command {
+  const { rollout, targets } = status;
   const versions = [...new Set(targets.map(({ version }) => version))].join(", ");
   return {
     verb: "Approve",
     subject: `stage ${stage}`,
     effect: `Its ${formatCount(totalOf(counts), "cluster")}, and any that join it, will be upgraded to ${versions} once the stages before it have passed. The approval holds for rollout ${rollout} only.`,
-    send: (reason) => call("approve", { upgrade, rollout, revision, stage, reason }, receiptSchema),
+    ...request("approve", status, { stage }),
   };
 }
 
@@ -55,7 +58,7 @@ export function pause({ upgrade }: RolloutRef): Command {
     verb: "Pause",
     subject: `Upgrade ${upgrade}`,
     effect: "No node starts, one that is draining is uncordoned, and one whose upgrade has begun finishes.",
-    send: sender("pause", { upgrade }),
+    ...request("pause", { upgrade }),
   };
 }
 
@@ -64,7 +67,7 @@ export function resume(ref: RolloutRef): Command {
     verb: "Resume",
     subject: `Upgrade ${ref.upgrade}`,
     effect: "Nodes start again, wherever windows and approvals allow it.",
-    send: sender("resume", ref),
+    ...request("resume", ref),
   };
 }
 
@@ -75,7 +78,7 @@ export function abort({ upgrade, rollout }: RolloutRef): Command {
     subject: `rollout ${rollout}`,
     effect: "No further node starts, and each keeps the version that it has. Only a retry revives this version.",
     dangerous: true,
-    send: sender("abort", { upgrade, rollout }),
+    ...request("abort", { upgrade, rollout }),
   };
 }
 
@@ -88,7 +91,7 @@ export function retry(ref: RolloutRef, selection: Selection | { clusters: string
     effect:
       "What has failed is tried again, so remove the cause first. If the rollout was aborted or has failed, all of it goes on again, in every cluster.",
     dangerous: ref.phase === "Aborted",
-    send: sender("retry", ref, selection),
+    ...request("retry", ref, selection),
   };
 }
 
@@ -99,7 +102,7 @@ export function skip(ref: RolloutRef, selection: Selection): Command {
     effect:
       "It stays as it is, cordoned or not. The rollout goes on without it, also if it had stopped for this failure.",
     dangerous: true,
-    send: sender("skip", ref, selection),
+    ...request("skip", ref, selection),
   };
 }
 
@@ -109,7 +112,7 @@ export function skipStage(ref: RolloutRef, stage: string): Command {
     subject: `stage ${stage}`,
     effect: `Later stages start although this one has not shown that the release is safe. That holds for rollout ${ref.rollout} only.`,
     dangerous: true,
-    send: sender("skip", ref, { stage }),
+    ...request("skip", ref, { stage }),
   };
 }
 
@@ -120,7 +123,7 @@ export function expedite(ref: RolloutRef, cluster: string): Command {
     effect:
       "It takes its stage's next slot, even if the stages before have not shown that the release is safe. It still waits for its stage's approval, and for its windows and freezes.",
     dangerous: true,
-    send: sender("expedite", ref, { cluster }),
+    ...request("expedite", ref, { cluster }),
   };
 }
 
@@ -131,6 +134,7 @@ export function hold(cluster: string): Command {
     effect:
       "It keeps its version under every Upgrade, and its stages go on without it. A node whose upgrade has begun finishes. It catches up when the hold ends.",
     asksForDay: "Last day, in the cluster's time zone",
+    action: { operation: "hold", cluster },
     send: (reason, until) => call("hold", { cluster, until, reason }, receiptSchema),
   };
 }
@@ -140,6 +144,7 @@ export function unhold(cluster: string): Command {
     verb: "Unhold",
     subject: `cluster ${cluster}`,
     effect: "It catches up, as soon as its stages, windows and freezes allow.",
+    action: { operation: "unhold", cluster },
     send: (reason) => call("unhold", { cluster, reason }, receiptSchema),
   };
 }

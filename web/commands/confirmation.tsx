@@ -1,20 +1,31 @@
-import type { VNode } from "preact";
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { createContext, type VNode } from "preact";
+import { useContext, useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { messageOf } from "../../shared/errors.ts";
-import type { Receipt } from "../../shared/model/api/replies.ts";
-import { allows } from "../../shared/model/records/token.ts";
+import type { AvailableCommand, Receipt } from "../../shared/model/api/replies.ts";
 import { SECOND } from "../../shared/time/clock.ts";
-import { CallError, useCaller } from "../api.ts";
+import { CallError, useCaller, useMayCall } from "../api.ts";
 import { refreshAll } from "../live/poll.tsx";
 import { SharedValue, useShared } from "../live/shared-value.ts";
+import { Message } from "../parts/message.tsx";
 import { Warnings } from "../parts/status.tsx";
 import type { Command } from "./commands.ts";
 
 /** Outside the button's state, so that a poll cannot change or remove the command while the user confirms it. */
 const commandToConfirm = new SharedValue<Command | undefined>(undefined);
 
+// The question was about the page that is gone.
+addEventListener("hashchange", () => commandToConfirm.set(undefined));
+
+/** The server's answer to what can be done to whatever is shown inside. */
+export const AvailableCommands = createContext<AvailableCommand[]>([]);
+
+const ACTION_FIELDS = ["operation", "upgrade", "stage", "cluster", "node", "failedWith"] as const;
+
+/** Nothing, unless the command would work for this user now. */
 export function CommandButton({ command, primary }: { command: Command; primary?: boolean }): VNode | null {
-  if (!allows(useCaller().role, "operator")) return null;
+  const { action } = command;
+  const listed = useContext(AvailableCommands).some((each) => ACTION_FIELDS.every((key) => each[key] === action[key]));
+  if (!useMayCall(action.operation) || !listed) return null;
   return (
     <button
       type="button"
@@ -80,7 +91,7 @@ function Confirmation({ command, onDone }: { command: Command; onDone(receipt: R
         <p class="quiet">It goes into the audit trail, under the name {useCaller().name}.</p>
         {state.problem && (
           <p class="notice Failed" role="alert">
-            {state.problem}
+            <Message text={state.problem} />
           </p>
         )}
         <div class="buttons">
@@ -112,7 +123,9 @@ export function CommandDialog(): VNode {
       <div class="receipt" role="status">
         {receipt && (
           <div class="card">
-            <p>{receipt.message}</p>
+            <p>
+              <Message text={receipt.message} />
+            </p>
             <Warnings warnings={receipt.warnings} />
             <button type="button" onClick={() => setReceipt(undefined)}>
               Dismiss

@@ -1,19 +1,18 @@
-import { EXPIRY_NOTICE_MS } from "../../shared/time/clock.ts";
 import type { Cluster } from "../api.ts";
 import { serverNow } from "../live/time.tsx";
+import { describeLastSeen, describeVersions, hasCordons, isExpiring, isUnreachable, statesOf } from "./states.ts";
 
 // The URL's query holds the filters: `q`, `version`, `only`, and `label.KEY` for each label.
 
 export const LABEL_PREFIX = "label.";
 const MAX_VALUES = 50;
 
-export function isUnreachable({ status }: Cluster): boolean {
-  return status.reason !== undefined;
-}
-
-export function isExpiring({ status: { credentialExpiresAt } }: Cluster): boolean {
-  return credentialExpiresAt !== undefined && Date.parse(credentialExpiresAt) - serverNow() <= EXPIRY_NOTICE_MS;
-}
+/** The values of `only`. The fleet's table lists clusters in this order. */
+export const PROBLEMS = [
+  { only: "unreachable", title: "Unreachable", test: isUnreachable },
+  { only: "cordoned", title: "Left cordoned", test: hasCordons },
+  { only: "expiring", title: "Credentials expiring", test: isExpiring },
+];
 
 export function labelOf({ metadata: { labels } }: Cluster, key: string): string | undefined {
   return Object.hasOwn(labels, key) ? labels[key] : undefined;
@@ -24,25 +23,33 @@ export function upstreamVersion(version: string): string {
   return version.replace(/\+.*/, "");
 }
 
-export function versionsOf({ status }: Cluster): string[] {
-  return Object.keys(status.kubelets ?? {});
+/** With or without its `v` and its suffix. In an address that was typed, a `+` arrives as a space. */
+export function isVersion(version: string, wanted: string): boolean {
+  const written = wanted.trim().replace(" ", "+").replace(/^v?/, "v");
+  return version === written || upstreamVersion(version) === written;
 }
 
+/** Everything that its row shows, and its distribution. */
 function searchText(cluster: Cluster): string {
   const { metadata, status } = cluster;
+  const now = serverNow();
   const labels = Object.entries(metadata.labels).map(([key, value]) => `${key}=${value}`);
-  return [metadata.name, status.distribution, status.reason, status.hold && "held", ...versionsOf(cluster), ...labels]
-    .join(" ")
-    .toLowerCase();
+  const states = statesOf(cluster, now).map(({ text }) => text);
+  const row = [metadata.name, states, describeVersions(cluster), status.nodes, labels, describeLastSeen(cluster, now)];
+  return [...row.flat(), status.distribution].join(" ").toLowerCase();
 }
 
 function predicateFor(name: string, value: string): (cluster: Cluster) => boolean {
   if (name.startsWith(LABEL_PREFIX)) return (cluster) => labelOf(cluster, name.slice(LABEL_PREFIX.length)) === value;
-  if (name === "only") return value === "expiring" ? isExpiring : isUnreachable;
-  if (name === "version") return (cluster) => versionsOf(cluster).some((version) => upstreamVersion(version) === value);
+  if (name === "only") return PROBLEMS.find(({ only }) => only === value)?.test ?? (() => false);
+  if (name === "version")
+    return ({ status }) => Object.keys(status.kubelets ?? {}).some((version) => isVersion(version, value));
   if (name !== "q") return () => true;
   const terms = value.toLowerCase().split(/[\s,]+/);
-  return (cluster) => terms.every((term) => searchText(cluster).includes(term));
+  return (cluster) => {
+    const text = searchText(cluster);
+    return terms.every((term) => text.includes(term));
+  };
 }
 
 export function filtered(clusters: Cluster[], query: URLSearchParams): Cluster[] {

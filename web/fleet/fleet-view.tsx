@@ -1,56 +1,42 @@
 import type { VNode } from "preact";
-import { useMemo, useState } from "preact/hooks";
+import { useMemo } from "preact/hooks";
 import { type Cluster, readClusters } from "../api.ts";
 import { usePoll } from "../live/poll.tsx";
-import { Health, Labels, LastSeen } from "../parts/cluster-facts.tsx";
-import { GettingStarted, Placeholder, Table, useTitle } from "../parts/page.tsx";
+import { Health, Labels, LastSeen, Versions } from "../parts/cluster-facts.tsx";
+import { GettingStarted, Placeholder, useTitle } from "../parts/page.tsx";
 import { formatCount, formatNumber } from "../parts/status.tsx";
+import { type Row, Table } from "../parts/table.tsx";
 import { links, replaceRoute } from "../shell/route.ts";
-import { facetsOf, filtered, isExpiring, isUnreachable, LABEL_PREFIX, versionsOf } from "./filters.ts";
+import { facetsOf, filtered, LABEL_PREFIX, PROBLEMS } from "./filters.ts";
 import { VersionChart } from "./version-chart.tsx";
 
-const ROWS_AT_A_TIME = 50;
-
 function rankOf(cluster: Cluster): number {
-  return isUnreachable(cluster) ? 0 : isExpiring(cluster) ? 1 : 2;
+  const index = PROBLEMS.findIndex(({ test }) => test(cluster));
+  return index < 0 ? PROBLEMS.length : index;
+}
+
+function clusterRow(cluster: Cluster): Row {
+  const { name } = cluster.metadata;
+  return {
+    key: name,
+    header: <a href={links.cluster(name)}>{name}</a>,
+    cells: Object.entries({
+      State: <Health cluster={cluster} />,
+      Version: <Versions cluster={cluster} />,
+      Nodes: cluster.status.nodes,
+      Labels: <Labels cluster={cluster} />,
+      "Last seen": <LastSeen cluster={cluster} />,
+    }),
+  };
 }
 
 /** Clusters with a problem come first. */
 function ClusterTable({ clusters }: { clusters: Cluster[] }): VNode {
-  const [limit, setLimit] = useState(ROWS_AT_A_TIME);
   if (clusters.length === 0) return <p class="card quiet">No cluster matches these filters.</p>;
-  const rows = clusters.toSorted((a, b) => rankOf(a) - rankOf(b)).slice(0, limit);
+  const sorted = clusters.toSorted((a, b) => rankOf(a) - rankOf(b));
   return (
     <section class="card" aria-label="Clusters">
-      <Table class="clusters" columns={["Cluster", "State", "Version", "Nodes", "Labels", "Last seen"]}>
-        {rows.map((cluster) => (
-          <tr key={cluster.metadata.name}>
-            <th scope="row">
-              <a href={links.cluster(cluster.metadata.name)}>{cluster.metadata.name}</a>
-            </th>
-            <td>
-              <Health cluster={cluster} />
-            </td>
-            <td>
-              {versionsOf(cluster).map((version) => (
-                <div key={version}>{version}</div>
-              ))}
-            </td>
-            <td>{cluster.status.nodes}</td>
-            <td>
-              <Labels cluster={cluster} />
-            </td>
-            <td class="quiet">
-              <LastSeen cluster={cluster} />
-            </td>
-          </tr>
-        ))}
-      </Table>
-      {clusters.length > limit && (
-        <button type="button" onClick={() => setLimit(limit + 2 * ROWS_AT_A_TIME)}>
-          Show more ({formatNumber(clusters.length - limit)} left)
-        </button>
-      )}
+      <Table class="clusters" header="Cluster" items={sorted} rowOf={clusterRow} />
     </section>
   );
 }
@@ -64,10 +50,6 @@ interface Filtering {
 
 function Tiles({ clusters, query, set }: Filtering & { clusters: Cluster[] }): VNode {
   const nodes = clusters.reduce((sum, { status }) => sum + (status.nodes ?? 0), 0);
-  const problems = [
-    { only: "unreachable", title: "Unreachable", amount: clusters.filter(isUnreachable).length },
-    { only: "expiring", title: "Credentials expiring", amount: clusters.filter(isExpiring).length },
-  ];
   return (
     <div class="tiles">
       <p class="card">
@@ -76,7 +58,8 @@ function Tiles({ clusters, query, set }: Filtering & { clusters: Cluster[] }): V
       <p class="card">
         <span class="quiet">Nodes</span> <strong class="figure">{formatNumber(nodes)}</strong>
       </p>
-      {problems.map(({ only, title, amount }) => {
+      {PROBLEMS.map(({ only, title, test }) => {
+        const amount = clusters.filter(test).length;
         const pressed = query.get("only") === only;
         return (
           <button
@@ -105,7 +88,7 @@ function FilterBar({ facets, query, set }: Filtering & { facets: [string, string
         Search
         <input
           type="search"
-          placeholder="Name, version or key=value"
+          placeholder="Name, state, version or key=value"
           value={query.get("q") ?? ""}
           onInput={(event) => set("q", event.currentTarget.value || undefined)}
         />

@@ -1,8 +1,8 @@
 import type { VNode } from "preact";
 import type { Cluster } from "../api.ts";
-import { Table } from "../parts/page.tsx";
-import { formatNumber, percent } from "../parts/status.tsx";
-import { labelOf, upstreamVersion } from "./filters.ts";
+import { formatNumber } from "../parts/status.tsx";
+import { type Row, Table } from "../parts/table.tsx";
+import { isVersion, labelOf, upstreamVersion } from "./filters.ts";
 
 const MAX_GROUPS = 6;
 /** These cannot clash with a label's value, which has no spaces or brackets. */
@@ -34,6 +34,16 @@ function countNodes(clusters: Cluster[], by: string): NodeCount[] {
   return counts.map((count) => (named.has(count.group) ? count : { ...count, group: OTHERS }));
 }
 
+function Amount({ nodes, largest }: { nodes: number | undefined; largest: number }): VNode | null {
+  if (!nodes) return null;
+  return (
+    <div>
+      <span class="amount" style={{ "--share": nodes / largest }} />
+      {formatNumber(nodes)}
+    </div>
+  );
+}
+
 interface Props {
   clusters: Cluster[];
   keys: string[];
@@ -54,6 +64,22 @@ export function VersionChart({ clusters, keys, by, version: chosen, set }: Props
       amounts: groups.map((group) => nodesIn(own.filter((count) => count.group === group))),
     }));
   const largest = Math.max(...rows.flatMap(({ amounts }) => amounts));
+
+  function versionRow({ version, amounts }: (typeof rows)[number]): Row {
+    const pressed = chosen !== undefined && isVersion(version, chosen.replace(/[+ ].*/, ""));
+    const toggle = (): void => set("version", pressed ? undefined : version);
+    return {
+      key: version,
+      class: chosen && !pressed ? "dimmed" : undefined,
+      header: (
+        <button type="button" class="link" aria-pressed={pressed} onClick={toggle}>
+          {version}
+        </button>
+      ),
+      cells: groups.map((group, index) => [group, <Amount key={group} nodes={amounts[index]} largest={largest} />]),
+    };
+  }
+
   return (
     <section class="card" aria-labelledby="versions">
       <div class="spread">
@@ -68,32 +94,7 @@ export function VersionChart({ clusters, keys, by, version: chosen, set }: Props
           </select>
         </label>
       </div>
-      <Table class="chart" columns={["Version", ...groups]}>
-        {rows.map(({ version, amounts }) => (
-          <tr key={version} class={chosen && chosen !== version ? "dimmed" : undefined}>
-            <th scope="row">
-              <button
-                type="button"
-                class="link"
-                aria-pressed={version === chosen}
-                onClick={() => set("version", version === chosen ? undefined : version)}
-              >
-                {version}
-              </button>
-            </th>
-            {amounts.map((amount, index) => (
-              <td key={groups[index]}>
-                {amount > 0 && (
-                  <div>
-                    <span class="amount" style={{ width: percent(0.8 * amount, largest) }} />
-                    {formatNumber(amount)}
-                  </div>
-                )}
-              </td>
-            ))}
-          </tr>
-        ))}
-      </Table>
+      <Table class="chart" header="Version" items={rows} rowOf={versionRow} />
     </section>
   );
 }

@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { messageOf } from "../../shared/errors.ts";
 import { MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { CallError, useCaller } from "../api.ts";
@@ -36,7 +36,7 @@ function report(id: object, state: Freshness | undefined): void {
   freshness.set(all);
 }
 
-interface Polled<T> {
+export interface Polled<T> {
   data?: T;
   /** Only the first pages have arrived. */
   partial?: boolean;
@@ -46,26 +46,35 @@ interface Polled<T> {
 
 type Read<T> = (onPartial: (loaded: T) => void) => Promise<T>;
 
-function startPolling<T>(read: Read<T>, intervalMs: number, show: (polled: Polled<T>) => void): () => void {
+interface Poller {
+  /** Reads again as soon as the server has had its rest from the last read. */
+  hurry(): void;
+  stop(): void;
+}
+
+function startPolling<T>(read: Read<T>, intervalMs: number, show: (polled: Polled<T>) => void): Poller {
   const id = {};
-  let [stopped, reading, again] = [false, false, false];
+  let [stopped, reading, again, hurried] = [false, false, false, false];
   let timer: ReturnType<typeof setTimeout> | undefined;
   let last: Freshness | undefined;
+  let restedAt = 0;
 
   async function readOnce(): Promise<number> {
     const startedAt = Date.now();
     try {
       const data = await read((loaded) => !stopped && !last && show({ data: loaded, partial: true }));
       const took = Date.now() - startedAt;
-      const pauseMs = Math.min(Math.max(intervalMs, took * PAUSE_PER_READ_TIME), MINUTE);
+      const restMs = Math.min(took * PAUSE_PER_READ_TIME, MINUTE);
+      const pauseMs = Math.max(intervalMs, restMs);
+      restedAt = Date.now() + restMs;
       last = { readAt: startedAt, staleAt: Date.now() + pauseMs + 2 * took + GRACE_MS };
       if (!stopped) show({ data });
-      return pauseMs;
+      return hurried ? restMs : pauseMs;
     } catch (error) {
       const [problem, gone] = [messageOf(error), error instanceof CallError && error.status === 404];
       last = last && !gone ? { ...last, staleAt: 0, problem } : undefined;
       if (!stopped && !last) show({ problem });
-      return intervalMs;
+      return Math.min(intervalMs, METERED_INTERVAL_MS);
     }
   }
 
@@ -73,7 +82,7 @@ function startPolling<T>(read: Read<T>, intervalMs: number, show: (polled: Polle
     clearTimeout(timer);
     again = reading;
     if (reading || document.hidden) return;
-    reading = true;
+    [reading, hurried] = [true, false];
     const pauseMs = await readOnce();
     reading = false;
     if (stopped) return;
@@ -83,19 +92,39 @@ function startPolling<T>(read: Read<T>, intervalMs: number, show: (polled: Polle
 
   void poll();
   const stopListening = refreshes.listen(poll);
-  return () => {
-    stopped = true;
-    clearTimeout(timer);
-    stopListening();
-    report(id, undefined);
+  return {
+    hurry() {
+      hurried = true;
+      if (reading) return;
+      clearTimeout(timer);
+      timer = setTimeout(poll, restedAt - Date.now());
+    },
+    stop() {
+      stopped = true;
+      clearTimeout(timer);
+      stopListening();
+      report(id, undefined);
+    },
   };
 }
 
-/** Polls while the page is visible. Memoise `read`: a new function starts a new poll, with no data. */
-export function usePoll<T>(read: Read<T>, intervalFactor = 1): Polled<T> {
+/**
+ * Polls while the page is visible. Memoise `read`: a new function starts a new poll, with no data. A change of
+ * `trigger` brings the next read forward.
+ */
+export function usePoll<T>(read: Read<T>, intervalFactor = 1, trigger = ""): Polled<T> {
   const intervalMs = (useCaller().metered ? METERED_INTERVAL_MS : INTERVAL_MS) * intervalFactor;
   const [shown, setShown] = useState<{ of: Read<T>; polled: Polled<T> }>();
-  useEffect(() => startPolling(read, intervalMs, (polled) => setShown({ of: read, polled })), [read, intervalMs]);
+  const poller = useRef<Poller | undefined>(undefined);
+  // Before the next effect, so that it finds no poller to hurry at the start.
+  useEffect(() => poller.current?.hurry(), [trigger]);
+  useEffect(() => {
+    poller.current = startPolling(read, intervalMs, (polled) => setShown({ of: read, polled }));
+    return () => {
+      poller.current?.stop();
+      poller.current = undefined;
+    };
+  }, [read, intervalMs]);
   return shown?.of === read ? shown.polled : {};
 }
 

@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
 import { DAY, HOUR, MINUTE, SECOND } from "../../shared/time/clock.ts";
+import { formatTime } from "../../shared/time/format-time.ts";
 import { SharedValue, useShared } from "./shared-value.ts";
 
 /** A smaller difference is noise: a Date header has whole seconds, and takes time to arrive. */
@@ -41,30 +42,30 @@ export function formatElapsed(ms: number): string {
   return `${Math.floor(whole / large[1])}${large[0]}${rest > 0 ? ` ${rest}${small?.[0]}` : ""}`;
 }
 
-/** In the browser's zone, and with the day unless that is today. */
-export function formatMoment(at: number, seconds = false): string {
-  const today = new Date(at).toDateString() === new Date(serverNow()).toDateString();
-  return new Date(at).toLocaleString(undefined, {
-    ...(!today && { weekday: "short", day: "numeric", month: "short" }),
-    hour: "2-digit",
-    minute: "2-digit",
-    second: seconds ? "2-digit" : undefined,
-  });
+const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
+
+/** In the browser's zone, to the minute unless `seconds` are asked for. */
+export function formatMoment(at: number, seconds?: "always"): string {
+  return formatTime(seconds ? at : at - (at % MINUTE), ZONE, seconds);
+}
+
+/** "in 5m" or "5m ago". */
+export function formatRelative(at: string, now: number): string {
+  const ahead = Date.parse(at) - now;
+  if (Math.abs(ahead) < SECOND) return "now";
+  return ahead > 0 ? `in ${formatElapsed(ahead)}` : `${formatElapsed(-ahead)} ago`;
 }
 
 function Time({ at, text }: { at: string; text: string }): VNode {
   return (
-    <time dateTime={at} title={at}>
+    <time dateTime={at} title={formatMoment(Date.parse(at), "always")}>
       {text}
     </time>
   );
 }
 
-/** "in 5m" or "5m ago", kept current. */
 export function Relative({ at }: { at: string }): VNode {
-  const ahead = Date.parse(at) - useNow();
-  const text = ahead > 0 ? `in ${formatElapsed(ahead)}` : `${formatElapsed(-ahead)} ago`;
-  return <Time at={at} text={Math.abs(ahead) < SECOND ? "now" : text} />;
+  return <Time at={at} text={formatRelative(at, useNow())} />;
 }
 
 export function Countdown({ to }: { to: string }): VNode {
@@ -80,5 +81,15 @@ export function Moment({ at }: { at: string }): VNode {
     <strong>
       <Time at={at} text={formatMoment(Date.parse(at))} />
     </strong>
+  );
+}
+
+/** A time, with how far ahead it is. */
+export function Upcoming({ at }: { at: string }): VNode {
+  const now = useNow();
+  return (
+    <>
+      <Moment at={at} /> {Date.parse(at) > now && <span class="quiet whole">({formatRelative(at, now)})</span>}
+    </>
   );
 }

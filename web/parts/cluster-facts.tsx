@@ -1,34 +1,29 @@
 import type { VNode } from "preact";
 import type { Cluster } from "../api.ts";
-import { isExpiring, LABEL_PREFIX } from "../fleet/filters.ts";
-import { Relative, serverNow } from "../live/time.tsx";
+import { LABEL_PREFIX } from "../fleet/filters.ts";
+import { describeLastSeen, describeVersions, statesOf } from "../fleet/states.ts";
+import { useNow } from "../live/time.tsx";
 import { links } from "../shell/route.ts";
 
 export function Health({ cluster }: { cluster: Cluster }): VNode {
-  const { reason, message, credentialExpiresAt, observedAt } = cluster.status;
-  const expiring = isExpiring(cluster) ? credentialExpiresAt : undefined;
   return (
     <span class="chips">
-      {reason && (
-        <span class="badge Failed" title={message}>
-          {reason}
+      {statesOf(cluster, useNow()).map(({ text, style, detail }) => (
+        <span key={text} class={style ? `badge ${style}` : "quiet"} title={detail}>
+          {text}
         </span>
-      )}
-      {expiring && (
-        <span class="badge Blocked">
-          <span>
-            Credential {Date.parse(expiring) > serverNow() ? "expires" : "expired"} <Relative at={expiring} />
-          </span>
-        </span>
-      )}
-      {cluster.spec.paused && <span class="badge Paused">Paused</span>}
-      {cluster.status.hold && (
-        <span class="badge Paused" title={`Until ${cluster.status.hold.until}`}>
-          Held
-        </span>
-      )}
-      {!reason && !expiring && <span class="quiet">{observedAt ? "Reachable" : "Not seen yet"}</span>}
+      ))}
     </span>
+  );
+}
+
+export function Versions({ cluster }: { cluster: Cluster }): VNode {
+  return (
+    <ul>
+      {describeVersions(cluster).map((text) => (
+        <li key={text}>{text}</li>
+      ))}
+    </ul>
   );
 }
 
@@ -45,13 +40,6 @@ export function Labels({ cluster }: { cluster: Cluster }): VNode {
   );
 }
 
-export function LastSeen({ cluster: { status } }: { cluster: Cluster }): VNode {
-  const { version, lastHeardAt } = status.agent ?? {};
-  if (lastHeardAt)
-    return (
-      <span>
-        <Relative at={lastHeardAt} />, by agent {version}
-      </span>
-    );
-  return status.observedAt && !status.agent ? <Relative at={status.observedAt} /> : <span>never</span>;
+export function LastSeen({ cluster }: { cluster: Cluster }): VNode {
+  return <span class="quiet">{describeLastSeen(cluster, useNow())}</span>;
 }

@@ -1,6 +1,7 @@
-import type { ComponentChildren, VNode } from "preact";
+import type { VNode } from "preact";
 import { useEffect } from "preact/hooks";
 import { links } from "../shell/route.ts";
+import { Message, usePipelineFlag } from "./message.tsx";
 
 export function useTitle(title: string): void {
   useEffect(() => {
@@ -19,28 +20,11 @@ export function Placeholder({ problem }: { problem?: string }): VNode {
   return (
     <section class="card empty">
       <h1>This cannot be shown</h1>
-      <p role="alert">{problem}</p>
+      <p role="alert">
+        <Message text={problem} />
+      </p>
       <a href={links.home}>Go to the rollout</a>
     </section>
-  );
-}
-
-export function Table(props: { class: string; columns: string[]; children: ComponentChildren }): VNode {
-  return (
-    <div class="scrolls">
-      <table class={props.class}>
-        <thead>
-          <tr>
-            {props.columns.map((title) => (
-              <th key={title} scope="col">
-                {title}
-              </th>
-            ))}
-          </tr>
-        </thead>
-        <tbody>{props.children}</tbody>
-      </table>
-    </div>
   );
 }
 
@@ -59,15 +43,17 @@ const STEPS = {
 
 export function GettingStarted({ step }: { step: keyof typeof STEPS }): VNode {
   const { title, text, commands } = STEPS[step];
+  const flag = usePipelineFlag();
   useTitle(title);
   return (
     <section class="card empty">
       <h1>{title}</h1>
       <p>{text}</p>
-      <pre>{commands.join("\n")}</pre>
+      <pre>{commands.map((command) => `${command} ${flag}`).join("\n")}</pre>
       <p class="quiet">
-        On another machine than the pipeline's, first set <code>FLEETROLL_SERVER</code> and an admin's credentials. This
-        page notices by itself.
+        A command with <code>--server</code> needs an admin's credentials, such as <code>FLEETROLL_TOKEN</code>. One
+        with <code>--home</code> must run on the machine, or in the container, that has that folder. This page notices
+        by itself.
       </p>
     </section>
   );

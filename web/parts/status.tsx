@@ -1,7 +1,8 @@
 import type { VNode } from "preact";
 import type { Explained, PhaseCounts } from "../../shared/model/api/views.ts";
-import type { ClusterPhase, NodePhase, RolloutPhase } from "../../shared/model/phases.ts";
+import { type ClusterPhase, displayPhase, type NodePhase, type RolloutPhase } from "../../shared/model/phases.ts";
 import { Relative } from "../live/time.tsx";
+import { Message } from "./message.tsx";
 
 export function formatNumber(amount: number): string {
   return amount.toLocaleString("en");
@@ -23,8 +24,17 @@ export function totalOf(counts: PhaseCounts): number {
   return CLUSTER_PHASES.reduce((sum, phase) => sum + (counts[phase] ?? 0), 0);
 }
 
-export function Badge({ phase }: { phase: ClusterPhase | NodePhase | RolloutPhase }): VNode {
+export function Badge({
+  phase,
+}: {
+  phase: ClusterPhase | NodePhase | ReturnType<typeof displayPhase<RolloutPhase>>;
+}): VNode {
   return <span class={`badge ${phase}`}>{phase}</span>;
+}
+
+/** For a rollout or a stage, whose phase alone does not say that it waits or was stopped. */
+export function StateBadge({ state }: { state: Parameters<typeof displayPhase<RolloutPhase>>[0] }): VNode {
+  return <Badge phase={displayPhase(state)} />;
 }
 
 /** Hidden from screen readers, because the same numbers are always beside it as text. */
@@ -56,7 +66,7 @@ export function Condition({ reason, message, since, nextCheckAt }: Explained): V
   if (!reason) return null;
   return (
     <p class="condition">
-      <code>{reason}</code> {message}{" "}
+      <code>{reason}</code> <Message text={message} />{" "}
       <span class="quiet">
         {since && (
           <>
@@ -78,7 +88,7 @@ export function Warnings({ warnings }: { warnings: string[] }): VNode {
     <>
       {[...new Set(warnings)].map((warning) => (
         <p key={warning} class="notice Blocked">
-          {warning}
+          <Message text={warning} />
         </p>
       ))}
     </>

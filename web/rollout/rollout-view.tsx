@@ -1,38 +1,29 @@
 import type { VNode } from "preact";
 import { useEffect, useMemo } from "preact/hooks";
 import type { Status } from "../../shared/model/api/views.ts";
-import { hasEnded, hasStopped, type RolloutPhase } from "../../shared/model/phases.ts";
+import { hasEnded, type RolloutPhase } from "../../shared/model/phases.ts";
 import { hasClusters, readUpgrades, type Upgrade } from "../api.ts";
 import { abort, pause, resume, retry } from "../commands/commands.ts";
-import { CommandButton } from "../commands/confirmation.tsx";
+import { AvailableCommands, CommandButton } from "../commands/confirmation.tsx";
 import { usePoll } from "../live/poll.tsx";
-import { Moment, Relative } from "../live/time.tsx";
 import { GettingStarted, Placeholder, useTitle } from "../parts/page.tsx";
-import {
-  Badge,
-  Condition,
-  formatCount,
-  formatNumber,
-  PhaseLegend,
-  ProgressBar,
-  totalOf,
-  Warnings,
-} from "../parts/status.tsx";
+import { StateBadge } from "../parts/status.tsx";
 import { links, replaceRoute } from "../shell/route.ts";
+import { ForecastCard, useForecast } from "./forecast.tsx";
 import { HeldUp, NeedsYou, OnHold } from "./needs-you.tsx";
-import { causesOf, countNeedsYou, rolloutReader } from "./rollout.ts";
+import { Progress } from "./progress.tsx";
+import { Risks } from "./risks.tsx";
+import { causesOf, countNeedsYou, type Rollout, rolloutReader } from "./rollout.ts";
 import { Stages } from "./stages.tsx";
 
-function Heading({ status, paused, failed }: { status: Status; paused: boolean; failed: string[] }): VNode {
-  const { upgrade, rollout, rollback, phase, reason, targets } = status;
-  // After a rollback, a bare retry installs the release again. That is too much for a button named Retry.
-  const stopped = !rollback && ((rollout !== undefined && hasStopped(phase)) || reason === "Aborted");
+function Heading({ status, failed }: { status: Status; failed: string[] }): VNode {
+  const { upgrade, rollout, rollback, targets } = status;
   const title = rollback ? `Rollback of ${rollback.of}, ordered by ${rollback.by}, from` : `Rollout ${rollout}`;
   return (
     <div class="heading">
       <div>
         <h1>
-          {upgrade} <Badge phase={phase} />
+          {upgrade} <StateBadge state={status} />
         </h1>
         <p class="quiet">
           {rollout ? title : "Waiting for its next rollout"}
@@ -44,81 +35,48 @@ function Heading({ status, paused, failed }: { status: Status; paused: boolean; 
         </p>
       </div>
       <div class="buttons">
-        {stopped && <CommandButton command={retry(status, { clusters: failed })} />}
-        {paused ? <CommandButton command={resume(status)} primary /> : <CommandButton command={pause(status)} />}
-        {rollout && !hasEnded(phase) && <CommandButton command={abort(status)} />}
+        <CommandButton command={retry(status, { clusters: failed })} />
+        <CommandButton command={resume(status)} primary />
+        <CommandButton command={pause(status)} />
+        <CommandButton command={abort(status)} />
       </div>
     </div>
   );
 }
 
-function End({ status: { phase, counts, estimatedEndAt, since } }: { status: Status }): VNode {
-  if (hasEnded(phase))
-    return (
-      <p>
-        {phase} {since && <Relative at={since} />}
-      </p>
-    );
-  if (!estimatedEndAt)
-    return (
-      <p class="quiet">
-        {phase === "Running" && (counts.Running || !counts.Blocked)
-          ? "No estimate until a cluster is upgraded"
-          : "No estimate while it waits"}
-      </p>
-    );
-  return (
-    <p>
-      Ends about <Moment at={estimatedEndAt} />{" "}
-      <span class="quiet">
-        (<Relative at={estimatedEndAt} />
-        ), if nothing holds it up
-      </span>
-    </p>
+function RolloutPage({ rollout, others }: { rollout: Rollout; others: Rollout[] | undefined }): VNode {
+  const { status, commands } = rollout;
+  const forecast = useForecast(status);
+  const causes = useMemo(() => causesOf(rollout), [rollout]);
+  const ofOthers = useMemo(
+    () => (others ?? []).reduce((sum, other) => sum + countNeedsYou(causesOf(other)), 0),
+    [others],
   );
-}
-
-function Progress({ status }: { status: Status }): VNode {
-  const { counts } = status;
+  const total = countNeedsYou(causes) + ofOthers;
+  useTitle(`${total > 0 ? `(${total}) ` : ""}${status.upgrade}`);
   return (
-    <section class="card progress" aria-label="Progress">
-      <div class="spread">
-        <p>
-          <strong class="figure">{formatNumber(counts.Succeeded ?? 0)}</strong> of{" "}
-          {formatCount(totalOf(counts), "cluster")} {status.rollback ? "rolled back" : "upgraded"}
-        </p>
-        <End status={status} />
-      </div>
-      <ProgressBar counts={counts} />
-      <PhaseLegend counts={counts} />
-      <Condition reason={status.reason} message={status.message} />
-      <Warnings warnings={status.warnings} />
-    </section>
-  );
-}
-
-/** `paused` is the Upgrade's, which can stay paused after its rollout has ended. */
-function RolloutView({ upgrade, paused }: { upgrade: string; paused?: boolean }): VNode {
-  const { data, problem } = usePoll(useMemo(() => rolloutReader(upgrade), [upgrade]));
-  const causes = useMemo(() => data && causesOf(data), [data]);
-  const needsYou = causes ? countNeedsYou(causes) : 0;
-  useTitle(`${needsYou > 0 ? `(${needsYou}) ` : ""}${upgrade}`);
-  if (!data || !causes) return <Placeholder problem={problem} />;
-  const { status } = data;
-  return (
-    <>
-      <Heading
-        status={status}
-        failed={causes.failures.flatMap(({ clusters }) => clusters)}
-        paused={status.phase === "Paused" || (hasEnded(status.phase) && paused === true)}
-      />
-      <NeedsYou rollout={data} causes={causes} />
-      <Progress status={status} />
-      <Stages rollout={data} />
-      <HeldUp causes={causes.waits} />
+    <AvailableCommands.Provider value={commands}>
+      <Heading status={status} failed={causes.failures.flatMap(({ clusters }) => clusters)} />
+      <NeedsYou {...{ rollout, causes, others, total }} />
+      <Progress status={status} forecast={forecast} />
+      <Risks status={status} />
+      <Stages rollout={rollout} />
+      {forecast.data && <ForecastCard forecast={forecast.data} />}
+      <HeldUp causes={causes.waits} stopped={status.phase === "Paused" || hasEnded(status.phase)} />
       {causes.held && <OnHold cause={causes.held} />}
-    </>
+    </AvailableCommands.Provider>
   );
+}
+
+/** `names` are those of all Upgrades, once they are known. */
+function RolloutView({ upgrade, names }: { upgrade: string; names: string[] | undefined }): VNode {
+  const { data, problem } = usePoll(useMemo(() => rolloutReader(upgrade), [upgrade]));
+  const readOthers = useMemo(() => {
+    const readers = names?.filter((name) => name !== upgrade).map(rolloutReader);
+    return async () => readers && Promise.all(readers.map((read) => read()));
+  }, [upgrade, names?.join()]);
+  const others = usePoll(readOthers, 4).data;
+  return data ? <RolloutPage rollout={data} others={others} /> : <Placeholder problem={problem} />;
 }
 
 const BY_URGENCY: RolloutPhase[] = ["Failed", "Running", "Paused", "Pending", "Aborted", "Succeeded", "Superseded"];
@@ -153,12 +111,12 @@ export function Upgrades({ name }: { name?: string }): VNode {
               href={links.upgrade(metadata.name)}
               aria-current={metadata.name === shown ? "page" : undefined}
             >
-              {metadata.name} <Badge phase={status.phase} />
+              {metadata.name} <StateBadge state={status} />
             </a>
           ))}
         </nav>
       )}
-      <RolloutView upgrade={shown} paused={upgrades.find(({ metadata }) => metadata.name === shown)?.status.paused} />
+      <RolloutView upgrade={shown} names={data?.upgrades.map(({ metadata }) => metadata.name)} />
     </>
   );
 }

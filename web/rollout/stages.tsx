@@ -1,11 +1,11 @@
 import type { VNode } from "preact";
 import { useRef, useState } from "preact/hooks";
 import type { StageStatus, Status } from "../../shared/model/api/views.ts";
-import { hasEnded } from "../../shared/model/phases.ts";
 import { approve } from "../commands/commands.ts";
 import { CommandButton } from "../commands/confirmation.tsx";
 import { Countdown } from "../live/time.tsx";
-import { Badge, formatNumber, ProgressBar, totalOf } from "../parts/status.tsx";
+import { Message } from "../parts/message.tsx";
+import { formatNumber, ProgressBar, StateBadge, totalOf } from "../parts/status.tsx";
 import { links } from "../shell/route.ts";
 import type { Rollout } from "./rollout.ts";
 
@@ -67,7 +67,7 @@ function Cells({ label, clusters, fleetSize }: CellsProps): VNode {
 function Requirements({ stage, status }: { stage: StageStatus; status: Status }): VNode {
   const { approval, approvedBy, soak, soaksUntil, reason } = stage;
   // "Needs you" has the button once the stage is waiting for it.
-  const early = approval && !approvedBy && reason !== "ApprovalNeeded" && status.rollout && !hasEnded(status.phase);
+  const early = reason !== "ApprovalNeeded";
   return (
     <p class="requirements">
       {reason === "Soaking" && soaksUntil ? (
@@ -90,16 +90,18 @@ export function Stages({ rollout: { status, clusters } }: { rollout: Rollout }):
     <section aria-label="Stages">
       <ol class="stages">
         {status.stages.map((stage) => {
-          const { name, phase, counts, reason, message } = stage;
+          const { name, counts, reason, message } = stage;
           return (
             <li key={name} class="card" style={{ flexGrow: Math.max(3, Math.sqrt(totalOf(counts))) }}>
               <div class="spread">
                 <h2>
-                  {name} <Badge phase={phase} />
+                  {name} <StateBadge state={stage} />
                 </h2>
-                <span class="quiet">
-                  {formatNumber(counts.Succeeded ?? 0)} of {formatNumber(totalOf(counts))}
-                </span>
+                {totalOf(counts) > 0 && (
+                  <span class="quiet">
+                    {formatNumber(counts.Succeeded ?? 0)} of {formatNumber(totalOf(counts))}
+                  </span>
+                )}
               </div>
               <ProgressBar counts={counts} />
               <Requirements stage={stage} status={status} />
@@ -110,7 +112,7 @@ export function Stages({ rollout: { status, clusters } }: { rollout: Rollout }):
               />
               {reason && (
                 <p class="quiet note">
-                  <code>{reason}</code> {message !== status.message && message}
+                  <code>{reason}</code> {message !== status.message && !stage.stopped && <Message text={message} />}
                 </p>
               )}
             </li>

@@ -4,6 +4,7 @@ import * as z from "zod";
 import { messageOf } from "../../shared/errors.ts";
 import { sessionSchema } from "../../shared/model/api/replies.ts";
 import { CallError, call, sessionExpired, sessionToken } from "../api.ts";
+import { serverFlag } from "../commands/command-line.ts";
 import { useTitle } from "../parts/page.tsx";
 import { links, replaceRoute } from "./route.ts";
 
@@ -72,7 +73,7 @@ export function SignIn({ code }: { code?: string }): VNode {
         </button>
         <p class="quiet">
           Or open the link that fleetroll printed when it started. An admin makes you a token with{" "}
-          <code>fleetroll token create NAME --role operator</code>
+          <code>fleetroll token create NAME --role operator {serverFlag(location.href)}</code>
         </p>
       </form>
     </main>

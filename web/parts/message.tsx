@@ -1,0 +1,31 @@
+import type { VNode } from "preact";
+import { useCaller } from "../api.ts";
+import { addPipelineFlag, pipelineFlag, splitAtCommands } from "../commands/command-line.ts";
+
+export function usePipelineFlag(): string {
+  return pipelineFlag(useCaller(), location.href);
+}
+
+/** A sentence of the server's. Any command that it suggests is made to reach this page's pipeline. */
+export function Message({ text = "" }: { text: string | undefined }): VNode {
+  const flag = usePipelineFlag();
+  const parts = splitAtCommands(text).map((part) => addPipelineFlag(part, flag));
+  return <>{parts.map((part, index) => (index % 2 === 0 ? part : <code key={index}>{part}</code>))}</>;
+}
+
+/** A list with a heading, or nothing. */
+export function Sentences({ title, texts }: { title: string; texts: string[] }): VNode | null {
+  if (texts.length === 0) return null;
+  return (
+    <div>
+      <h3>{title}</h3>
+      <ul class="sentences">
+        {texts.map((text) => (
+          <li key={text}>
+            <Message text={text} />
+          </li>
+        ))}
+      </ul>
+    </div>
+  );
+}
