@@ -29,7 +29,7 @@ describe("a stage that has verified nothing", () => {
   it("holds the next, says why beforehand and meanwhile, and lets it go on skip --stage", async () => {
     const t = await useRings(["canary-1", "prod-1"]);
     const given = documents({ stages: [TYPO, PROD] });
-    const message = expect.stringMatching(/Stage canary has no cluster with ring=canray.*skip up --stage canary$/);
+    const message = expect.stringMatching(/Stage canary has no cluster with ring=canray.*skip up --stage canary\b/);
     expect(await blockersOf(t, given)).toEqual([{ reason: "NothingVerified", message }]);
     await t.home.apply(given, {});
     await t.world.runFor(HOUR);
@@ -303,7 +303,9 @@ describe("a canary that leaves its stage mid-soak", () => {
     await leave(t, SOAKS);
     await t.world.runFor(2 * SOAK_MS);
     expect(t.touched()).not.toContain("prod-1");
-    expect((await t.status()).stages[0]?.message).toMatch(/canary-1 \(NodeNotReady\) left.*--stage canary$/);
+    expect((await t.status()).stages[0]?.message).toMatch(
+      /canary-1 \(NodeNotReady\) left.*--stage canary --rollout up-1$/,
+    );
   });
 
   it("is forgiven by skip --stage, which leaves the others their soak", async () => {

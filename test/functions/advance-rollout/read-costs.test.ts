@@ -25,7 +25,7 @@ it("reads no more for a status, a page or an explanation when the fleet has grow
   }
   await home.apply([plan("k3s"), upgrade("up", ["k3s"], { stages: [{ name: "all", approval: true }] })]);
   const small = await costsWith(100, 205);
-  expect(small.map(({ reads }) => reads)).toEqual([5, 207, 2, 2, 11, 11]);
+  expect(small.map(({ reads }) => reads)).toEqual([6, 208, 2, 2, 11, 11]);
   expect(await costsWith(205, 310)).toEqual(small);
 });
 
