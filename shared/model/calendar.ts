@@ -18,12 +18,17 @@ function listedZones(): Set<string> {
   return listed;
 }
 
+/** Such as Asia/Kolkata, which thousands of clusters may have. */
+const otherNames = new Set<string>();
+const MAX_OTHER_NAMES = 1000;
+
 function isTimeZone(name: string): boolean {
   // The list is much cheaper than a formatter, but has only one name for each zone.
-  if (name === "UTC" || listedZones().has(name)) return true;
+  if (name === "UTC" || listedZones().has(name) || otherNames.has(name)) return true;
   if (!/^[A-Za-z]/.test(name) || (name.length === 3 && !IANA_ABBREVIATIONS.test(name))) return false;
   try {
     new Intl.DateTimeFormat("en", { timeZone: name });
+    if (otherNames.size < MAX_OTHER_NAMES) otherNames.add(name);
     return true;
   } catch {
     return false;

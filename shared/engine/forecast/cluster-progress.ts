@@ -1,25 +1,10 @@
-import { type ClusterCalendar, openingsOf } from "../calendar/calendar.ts";
-import type { Span } from "../calendar/wall-clock.ts";
+import type { ClusterCalendar } from "../calendar/calendar.ts";
 import type { BoundWave, ForecastCluster } from "./clusters.ts";
 import type { NodeTime } from "./node-times.ts";
+import type { Openings } from "./openings.ts";
 import type { RemainingWave } from "./waves.ts";
 
 // How far one cluster gets each time that it has a slot.
-
-export type Openings = (time: number) => Span | undefined;
-
-/** Remembers the last two answers: the clusters that wait ask about now, and those in progress about later. */
-export function rememberedOpenings(calendar: ClusterCalendar): Openings {
-  const find = openingsOf(calendar);
-  let known: { from: number; span: Span | undefined }[] = [];
-  return (time) => {
-    const hit = known.find(({ from, span }) => from <= time && time < (span?.end ?? Infinity));
-    if (hit) return hit.span;
-    const span = find(time);
-    known = [{ from: time, span }, ...known.slice(0, 1)];
-    return span;
-  };
-}
 
 export interface Pace {
   openings(calendar: ClusterCalendar): Openings;
@@ -29,6 +14,8 @@ export interface Pace {
 
 export interface Progress {
   cluster: ForecastCluster;
+  /** Its place in the order of names. */
+  order: number;
   /** The index of its current wave, and how many nodes of that have started. */
   wave: number;
   started: number;
@@ -50,11 +37,10 @@ export function workThrough(progress: Progress, now: number, pace: Pace, resumes
     const { wave, calendar } = bound;
     const { ms, revocableMs } = pace.nodeTime(wave);
     const [openings, atOnce] = [pace.openings(calendar), pace.nodesAtOnce(wave)];
-    const inProgress = resumes ? (wave.startedAt ?? []) : [];
     // All take equally long, so they end in the order in which they started.
-    const ends = inProgress.map((at) => Math.max(time, at + ms)).sort((a, b) => a - b);
+    const ends = resumes ? (wave.startedAt ?? []).map((at) => Math.max(now, at + ms)).sort((a, b) => a - b) : [];
     while (progress.started < wave.nodes) {
-      time = Math.max(time, ends[ends.length - atOnce] ?? time);
+      if (ends.length >= atOnce) time = Math.max(time, ends[ends.length - atOnce] ?? time);
       const span = openings(time);
       if (!span || span.start > time) return Math.max(time, ends.at(-1) ?? time);
       if (time + revocableMs >= span.end) {

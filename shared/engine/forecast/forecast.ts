@@ -13,8 +13,9 @@ import { checkApproval } from "../rollout/stage-gate.ts";
 import { endOfLife, isSupported } from "../support.ts";
 import { describeNodeTime, listAssumptions } from "./assumptions.ts";
 import { type FleetContext, type ForecastCluster, settleObstacles } from "./clusters.ts";
-import { describeSensitivity, findLimits, openingsWith } from "./limits.ts";
+import { describeSensitivity, findLimits } from "./limits.ts";
 import { nodeTimesOf, type Sample } from "./node-times.ts";
+import { openingsFrom } from "./openings.ts";
 import { type Outcome, play, type Scenario } from "./play.ts";
 
 export interface ForecastOptions {
@@ -44,7 +45,7 @@ function toScenario(input: ForecastInput, { nodeMs, approvalMs = 0 }: ForecastOp
   const pending = { enrolling: undefined, commands: undefined, due: undefined };
   const rollout: Rollout = { ...input.rollout, ...pending, generation: upgrade.generation };
   const nodeTime = nodeTimesOf(samples, nodeMs);
-  const pace: Scenario["pace"] = { openings: openingsWith(), nodeTime, nodesAtOnce: (wave) => wave.concurrency };
+  const pace: Scenario["pace"] = { openings: openingsFrom(now), nodeTime, nodesAtOnce: (wave) => wave.concurrency };
   return { now, upgrade, rollout, clusters: settleObstacles(input, input.clusters), pace, approvalMs };
 }
 

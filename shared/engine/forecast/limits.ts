@@ -1,4 +1,3 @@
-import { once } from "../../data/collections.ts";
 import type { Limit } from "../../model/api/forecast.ts";
 import type { Stage } from "../../model/upgrade.ts";
 import { count } from "../../text/wording.ts";
@@ -7,7 +6,8 @@ import { durationMs, formatDuration } from "../../time/duration.ts";
 import { formatTime } from "../../time/format-time.ts";
 import type { ClusterCalendar } from "../calendar/calendar.ts";
 import { stagesOf } from "../strategy.ts";
-import { type Openings, type Pace, rememberedOpenings } from "./cluster-progress.ts";
+import type { Pace } from "./cluster-progress.ts";
+import { openingsFrom } from "./openings.ts";
 import { type Outcome, play, type Scenario } from "./play.ts";
 
 // What limits a rollout's pace. It is played again with one thing changed at a time.
@@ -25,28 +25,23 @@ interface Change extends Pick<Limit, "kind" | "stage"> {
   scenario: Partial<Scenario>;
 }
 
-export function openingsWith(change = (calendar: ClusterCalendar): ClusterCalendar => calendar): Pace["openings"] {
-  const known = new Map<ClusterCalendar, Openings>();
-  return (calendar) => once(known, calendar, () => rememberedOpenings(change(calendar)));
-}
-
 function withoutFreezes(calendar: ClusterCalendar): ClusterCalendar {
   const thawed = <Spec>(spec: Spec): Spec => ({ ...spec, freezes: undefined });
   const others = calendar.others?.map(({ owner, spec }) => ({ owner, spec: thawed(spec) }));
   return { ...calendar, cluster: thawed(calendar.cluster), upgrade: thawed(calendar.upgrade), others };
 }
 
-function calendarChanges({ clusters, pace }: Scenario): Change[] {
-  const calendars = [...new Set(clusters.flatMap(({ waves }) => waves.map(({ calendar }) => calendar)))];
+function calendarChanges({ now, clusters, pace }: Scenario): Change[] {
+  const calendars = [...new Set(clusters.flatMap(({ waves }) => waves[0]?.calendar ?? []))];
   const has = (field: "windows" | "freezes"): boolean =>
     calendars.some(({ cluster, upgrade, others = [] }) =>
       [cluster, upgrade, ...others.map(({ spec }) => spec)].some((spec) => spec[field]?.length),
     );
   const under = (change: (calendar: ClusterCalendar) => ClusterCalendar): Change["scenario"] => ({
-    pace: { ...pace, openings: openingsWith(change) },
+    pace: { ...pace, openings: openingsFrom(now, change) },
   });
   const changes: Change[] = [];
-  if (has("windows") || calendars.some(({ planWindow }) => planWindow)) {
+  if (has("windows") || clusters.some(({ waves }) => waves.some(({ calendar }) => calendar.planWindow))) {
     const scenario = under((calendar) => ({ ...calendar, ignoresWindows: true }));
     changes.push({ kind: "windows", limit: "Nodes wait for their windows.", lifted: "With no windows", scenario });
   }

@@ -1,4 +1,4 @@
-import { groupBy, once } from "../../data/collections.ts";
+import { groupBy } from "../../data/collections.ts";
 import type { Plan } from "../../model/plan.ts";
 import { isControlPlanePart, isPreparatoryPart, type Part } from "../../model/recipe.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
@@ -91,10 +91,12 @@ export function nodeTimesOf(samples: Sample[], givenMs: number | undefined): Nod
   const measured = new Map(groups.map(([likeness, alike]) => [likeness, averageOf(alike.map(({ sample }) => sample))]));
   const wholeMs = givenMs ?? measuredWhole(samples)?.ms ?? DEFAULT_NODE_MS;
   const known = new Map<object, NodeTime>();
-  return (wave) =>
-    once(known, wave, () => {
-      const kind = { plan: wave.plan?.metadata.name ?? "", part: wave.plan?.recipe?.part, server: wave.server };
-      const nearest = likenesses(kind).find((likeness) => measured.has(likeness));
-      return measured.get(nearest ?? "") ?? { ms: shareOf(kind) * wholeMs, revocableMs: 0 };
-    });
+  function add(wave: Parameters<NodeTimes>[0]): NodeTime {
+    const kind = { plan: wave.plan?.metadata.name ?? "", part: wave.plan?.recipe?.part, server: wave.server };
+    const nearest = likenesses(kind).find((likeness) => measured.has(likeness));
+    const time = measured.get(nearest ?? "") ?? { ms: shareOf(kind) * wholeMs, revocableMs: 0 };
+    known.set(wave, time);
+    return time;
+  }
+  return (wave) => known.get(wave) ?? add(wave);
 }

@@ -13,6 +13,7 @@ import { freeSlots, withGrant } from "../rollout/slots.ts";
 import { checkClusterMayStart } from "../rollout/stage-gate.ts";
 import { currentWave, type Pace, type Progress, workThrough } from "./cluster-progress.ts";
 import type { ForecastCluster } from "./clusters.ts";
+import type { Openings } from "./openings.ts";
 
 // Plays a rollout forward on a clock of its own. It moves the clusters between states, and leaves every decision about
 // stages and slots to the functions that `advance-rollout` uses.
@@ -24,6 +25,7 @@ export interface Scenario {
   now: number;
   upgrade: UpgradeRecord;
   rollout: Rollout;
+  /** Those of a stage are in the order of their names. */
   clusters: ForecastCluster[];
   pace: Pace;
   approvalMs: number;
@@ -47,13 +49,13 @@ export interface Outcome {
 
 /** Clusters of one stage, by name, that have the same calendar, and so wait for it together. */
 interface Line {
-  stage: string;
+  waiting: Waiting;
+  calendar?: ClusterCalendar;
+  openings?: Openings;
+  /** The next one is last. */
   members: Progress[];
-  next: number;
-}
-
-function byName(a: Line, b: Line): number {
-  return (a.members[a.next]?.cluster.name ?? "") < (b.members[b.next]?.cluster.name ?? "") ? -1 : 1;
+  /** That of its next cluster. */
+  order: number;
 }
 
 /** The lines whose calendar was open when it was last looked at, and whether their stage lets them start. */
@@ -64,10 +66,18 @@ interface Waiting {
   mayStart: boolean;
 }
 
+function overtakenIn({ stages }: Assessment): Set<string> {
+  const latest = stages.findLastIndex(({ record }) => record.openedAt !== undefined);
+  const passed = stages.filter(({ record }, index) => index < latest && record.passedAt !== undefined);
+  return new Set(passed.map(({ name }) => name));
+}
+
 class Playback {
   readonly #scenario: Scenario;
   readonly #context: RolloutContext;
-  readonly #timers = new TinyQueue<{ at: number; run(): void }>([], (a, b) => a.at - b.at);
+  /** Many fall on the same moment, such as a window's opening. */
+  readonly #timers = new Map<number, (() => void)[]>();
+  readonly #moments = new TinyQueue<number>([], (a, b) => a - b);
   readonly #waiting: Waiting[] = [];
   readonly #times = new Map<string, StageTimes>();
   readonly #held = new Set<ForecastCluster>();
@@ -76,6 +86,8 @@ class Playback {
   #assessment: Assessment;
   /** The stages whose assessment cannot change until their last cluster is done. */
   #steady = new Set<string>();
+  /** The stages that a later one has followed. A cluster that comes late does not move their end. */
+  #overtaken: Set<string>;
   #outdated = true;
 
   constructor(scenario: Scenario) {
@@ -93,23 +105,23 @@ class Playback {
     if (mayAllBeNewer(upgrade, rollout, stateCounts) && skipped.every(({ why }) => why?.reason === "AlreadyNewer"))
       this.#context.allNewer = skipped[0]?.why;
     this.#assessment = assess(this.#context);
+    this.#overtaken = overtakenIn(this.#assessment);
     this.#lineUp(clusters.filter(({ standing }) => standing === "ready"));
   }
 
   #lineUp(clusters: ForecastCluster[]): void {
-    const lines = new Map<string, Map<ClusterCalendar | undefined, Line>>();
-    for (const cluster of clusters) {
+    const lines = new Map<string, Map<ClusterCalendar | undefined, Progress[]>>();
+    for (const [order, cluster] of clusters.entries()) {
       const { stage, hasSlot, heldUntil, expedited, waves } = cluster;
-      const progress = { cluster, wave: 0, started: 0, missedWindows: 0 };
-      if (hasSlot && heldUntil === undefined) this.#work(progress, true);
-      else if (heldUntil !== undefined) this.#hold(progress, heldUntil);
-      else if (expedited || waves.length === 0) this.#enqueue(lineOf(progress));
+      const progress = { cluster, order, wave: 0, started: 0, missedWindows: 0 };
+      if (heldUntil !== undefined) this.#hold(progress, heldUntil);
+      else if (hasSlot) this.#work(progress, true);
       else {
-        const ofStage = once(lines, stage, () => new Map<ClusterCalendar | undefined, Line>());
-        once(ofStage, waves[0]?.calendar, (): Line => ({ stage, members: [], next: 0 })).members.push(progress);
+        const alike = once(lines, `${stage} ${!expedited}`, () => new Map<ClusterCalendar | undefined, Progress[]>());
+        once(alike, waves[0]?.calendar, (): Progress[] => []).push(progress);
       }
     }
-    for (const ofStage of lines.values()) for (const line of ofStage.values()) this.#enqueue(line);
+    for (const alike of lines.values()) for (const members of alike.values()) this.#enqueue(members.reverse());
   }
 
   #hold(progress: Progress, until: number): void {
@@ -122,12 +134,17 @@ class Playback {
     this.#at(until, () => {
       this.#held.delete(cluster);
       this.#move(cluster.stage, state, "ready");
-      this.#enqueueIfOpen(lineOf(progress));
+      this.#enqueue([progress]);
     });
   }
 
   #at(at: number, run: () => void): void {
-    this.#timers.push({ at, run });
+    const timers = this.#timers.get(at);
+    if (timers) timers.push(run);
+    else {
+      this.#timers.set(at, [run]);
+      this.#moments.push(at);
+    }
   }
 
   #addSlots(stage: string, amount: number): void {
@@ -141,51 +158,57 @@ class Playback {
     const counts = this.#context.stateCounts.get(stage) ?? {};
     counts[from] = (counts[from] ?? 0) - amount;
     counts[to] = (counts[to] ?? 0) + amount;
-    if (!this.#steady.has(stage) || countClusters(counts, UNFINISHED_STATES) === 0) this.#outdated = true;
+    if (!this.#steady.has(stage) || (to === "succeeded" && countClusters(counts, UNFINISHED_STATES) === 0))
+      this.#outdated = true;
   }
 
   #timesOf(stage: string): StageTimes {
     return once(this.#times, stage, () => ({}));
   }
 
-  #enqueue(line: Line): void {
-    const { stage } = line;
-    const expedited = line.members[0]?.cluster.expedited !== undefined;
+  /** Makes a line of clusters that are ready. */
+  #enqueue(members: Progress[]): void {
+    const first = members.at(-1);
+    if (!first) return;
+    const { name, stage } = first.cluster;
+    const expedited = first.cluster.expedited !== undefined;
     let waiting = this.#waiting.find((each) => each.stage === stage && each.expedited === expedited);
     if (!waiting) {
-      waiting = { stage, expedited, lines: new TinyQueue<Line>([], byName), mayStart: false };
+      waiting = { stage, expedited, lines: new TinyQueue<Line>([], (a, b) => a.order - b.order), mayStart: false };
       this.#waiting[expedited ? "unshift" : "push"](waiting);
       this.#outdated = true;
     }
-    waiting.lines.push(line);
-  }
-
-  #enqueueIfOpen(line: Line): void {
-    if (!this.#blockIfClosed(line)) this.#enqueue(line);
+    const calendar = currentWave(first)?.calendar;
+    const line = {
+      waiting,
+      calendar,
+      openings: calendar && this.#scenario.pace.openings(calendar),
+      members,
+      order: first.order,
+    };
+    if (first.missedWindows > MAX_MISSED_WINDOWS) {
+      this.#move(stage, "ready", "blocked");
+      this.#stopped.push({ name, stage, standing: "blocked", why: windowTooShort() });
+    } else if (!this.#blockIfClosed(line)) waiting.lines.push(line);
   }
 
   /** Takes the line out until its calendar opens. */
   #blockIfClosed(line: Line): boolean {
     const { now } = this.#context;
-    const { stage, members, next } = line;
-    const first = members[next];
-    const calendar = first && currentWave(first)?.calendar;
-    if (!calendar) return false;
-    const span = this.#scenario.pace.openings(calendar)(now);
-    const tooShort = first.missedWindows > MAX_MISSED_WINDOWS;
-    if (span && span.start <= now && !tooShort) return false;
-    const size = members.length - next;
-    this.#move(stage, "ready", "blocked", size);
-    if (span && !tooShort) {
-      this.#at(span.start, () => {
-        this.#move(stage, "blocked", "ready", size);
-        this.#enqueue(line);
+    const { waiting, calendar, openings, members } = line;
+    const opensAt = openings ? openings(now)?.start : now;
+    if (opensAt !== undefined && opensAt <= now) return false;
+    const { stage } = waiting;
+    this.#move(stage, "ready", "blocked", members.length);
+    if (opensAt !== undefined) {
+      this.#at(opensAt, () => {
+        this.#move(stage, "blocked", "ready", members.length);
+        waiting.lines.push(line);
       });
       return true;
     }
-    const closed = calendarAt(calendar, now);
-    const why = tooShort || closed.open ? windowTooShort() : closed;
-    this.#stopped.push({ name: first.cluster.name, stage, standing: "blocked", why });
+    const [state, name = ""] = [calendar && calendarAt(calendar, now), members.at(-1)?.cluster.name];
+    this.#stopped.push({ name, stage, standing: "blocked", why: state?.open ? undefined : state });
     return true;
   }
 
@@ -195,13 +218,13 @@ class Playback {
     const until = workThrough(progress, now, this.#scenario.pace, resumes);
     const times = this.#timesOf(stage);
     times.start ??= now;
-    times.end = Math.max(times.end ?? until, until);
+    if (!this.#overtaken.has(stage)) times.end = Math.max(times.end ?? until, until);
     this.#move(stage, "ready", "running");
     this.#at(until, () => {
       const finished = currentWave(progress) === undefined;
       this.#addSlots(stage, -1);
       this.#move(stage, "running", finished ? "succeeded" : "ready");
-      if (!finished) this.#enqueueIfOpen(lineOf(progress));
+      if (!finished) this.#enqueue([progress]);
     });
   }
 
@@ -209,9 +232,10 @@ class Playback {
     const context = this.#context;
     while (lines.length > 0 && freeSlots(context, this.#assessment.stages, stage) > 0) {
       const line = lines.pop();
-      const progress = line && !this.#blockIfClosed(line) && line.members[line.next++];
+      const progress = line && !this.#blockIfClosed(line) && line.members.pop();
       if (!progress) continue;
-      if (line.next < line.members.length) lines.push(line);
+      const following = line.members.at(-1);
+      if (following) lines.push({ ...line, order: following.order });
       if (!this.#steady.has(stage.name))
         context.rollout = {
           ...context.rollout,
@@ -256,6 +280,7 @@ class Playback {
       ({ record, culprit }) => !waits && culprit && record.openedAt !== undefined && record.doneAt === undefined,
     );
     this.#steady = new Set(steady.map(({ name }) => name));
+    this.#overtaken = overtakenIn(this.#assessment);
     for (const waiting of this.#waiting) {
       const { stage, expedited } = waiting;
       const place = { stage, expedited: expedited ? {} : undefined };
@@ -269,7 +294,11 @@ class Playback {
   #settle(): void {
     const { now } = this.#context;
     do {
-      while ((this.#timers.peek()?.at ?? Infinity) <= now) this.#timers.pop()?.run();
+      if (this.#moments.peek() === now) {
+        for (const run of this.#timers.get(now) ?? []) run();
+        this.#timers.delete(now);
+        this.#moments.pop();
+      }
       while (this.#outdated) this.#reassess();
       for (const waiting of this.#waiting) {
         const stage = waiting.mayStart && this.#assessment.stages.find(({ name }) => name === waiting.stage);
@@ -293,7 +322,7 @@ class Playback {
       const soaks = this.#assessment.stages.flatMap(
         ({ why, requeueAt }) => (why?.reason === "Soaking" && requeueAt) || [],
       );
-      const next = Math.min(this.#timers.peek()?.at ?? Infinity, ...soaks);
+      const next = Math.min(this.#moments.peek() ?? Infinity, ...soaks);
       if (next === Infinity) break;
       context.now = next;
       if (soaks.includes(next)) this.#outdated = true;
@@ -302,10 +331,6 @@ class Playback {
     const result = phase === "Succeeded" ? { end: context.now } : { why: this.#whyStopped() };
     return { ...result, stages, times: this.#times, held: [...this.#held] };
   }
-}
-
-function lineOf(progress: Progress): Line {
-  return { stage: progress.cluster.stage, members: [progress], next: 0 };
 }
 
 export function play(scenario: Scenario): Outcome {
