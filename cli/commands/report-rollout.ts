@@ -74,7 +74,7 @@ function nodesSection(rollout: string, pages: AsyncIterable<NodeChange[]>): Sect
 function summaryOf(report: Output<"reportRollout">): string[] {
   const { targets, rollback, phase, reason, createdAt, generatedAt, counts } = report;
   return [
-    `${rollback ? `Rolls back ${rollback.of}, from` : "Target:"} ${formatTargets(targets)}.`,
+    `${rollback ? `Rolls back ${rollback.of}, from` : "Target:"} ${formatTargets(targets) || "none found"}.`,
     `Began at ${formatTime(createdAt)}.`,
     `Phase at ${formatTime(generatedAt)}: ${phase}${reason ? ` (${reason})` : ""}.`,
     `Clusters: ${formatCounts(counts) || "none"}.`,

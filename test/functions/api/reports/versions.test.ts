@@ -5,6 +5,7 @@ import { versionsReportSchema } from "../../../../shared/model/api/reports.ts";
 import { supportTableSchema } from "../../../../shared/model/support.ts";
 import { keys } from "../../../../shared/state/keys.ts";
 import { HOUR } from "../../../../shared/time/clock.ts";
+import { restored, saved, storageOf } from "../../../support/backups.ts";
 import { cluster } from "../../../support/documents.ts";
 import { server, worker } from "../../../support/nodes.ts";
 import { allOf, useFleet } from "../../../support/sandbox-fleet.ts";
@@ -86,6 +87,13 @@ it("uses the user's table in place of its own, on the record, and says when that
 
   await t.api.resetSupportTable({});
   expect(await t.api.getSupportTable({})).toEqual(supportTableSchema.parse(BUILT_IN_SUPPORT));
+});
+
+it("reports the same from a restored backup, before any cluster has been read", async () => {
+  const t = await useVersions();
+  await t.api.setSupportTable({ table: { updated: "2027-01-01", kubernetes: { "1.99": "2040-01-01" } } });
+  const next = await restored(t.world, await saved(storageOf(t.home.home), t.world.timeline));
+  expect(await next.api.reportVersions({})).toEqual(await t.report());
 });
 
 it("matches an OS at the end of a word, leaves a vendor's platform unknown, and includes the last day", () => {
