@@ -74,6 +74,7 @@ async function endAlerts(state: State, upgrade: UpgradeRecord, over: Alert[], fi
   const reported = new Set(firing.map(subjectOf));
   const ended: Alert[] = [];
   for (const some of chunksOf(over, Math.ceil(MAX_WRITES / 2 / (1 + writesPerEvent(upgrade))))) {
+    if (state.timeIsUp?.()) break;
     const transaction = new Transaction(state);
     const written: Alert[] = [];
     for (const alert of some) {

@@ -21,12 +21,21 @@ const CLAIM_MS = 30 * SECOND;
 const MAX_EVENTS = 1000;
 
 /** When the next message may go. A claim from before this process began is a dead one's. */
-function nextTurn({ clock, aloneSince = 0 }: Sender, pace: ReceiverPace | undefined, hurry: boolean): number {
+function nextTurn(
+  { clock, aloneSince = 0 }: Sender,
+  pace: ReceiverPace | undefined,
+  { attempts }: EventDelivery,
+  hurry: boolean,
+): number {
   if (!pace) return 0;
-  const { claimedAt, sentAt, gapMs, retryAt = 0 } = pace;
+  const { claimedAt, sentAt, gapMs, closedUntil = 0, retryAt = 0 } = pace;
   const now = clock.now();
   const claimed = claimedAt !== undefined && claimedAt >= aloneSince && now < claimedAt + CLAIM_MS;
-  return Math.max(retryAt, (claimed ? now : Math.min(now, sentAt)) + (hurry ? MIN_GAP_MS : gapMs));
+  return Math.max(
+    closedUntil,
+    attempts > 0 ? retryAt : 0,
+    (claimed ? now : Math.min(now, sentAt)) + (hurry ? MIN_GAP_MS : gapMs),
+  );
 }
 
 /** The gap doubles while events keep coming, so that a mass failure takes few messages however slowly it spreads. */
@@ -64,19 +73,25 @@ async function recordAttempt(sender: Sender, deliveries: EventDelivery[], failur
   }
 }
 
-async function takeTurn(sender: Sender, upgrade: string, claim: ReceiverPace): Promise<number> {
-  const deliveries = await readBatch(sender, upgrade, claim.id);
+async function takeTurn(sender: Sender, upgrade: string, claim: ReceiverPace): Promise<ReceiverPace> {
+  const { id, gapMs, retryAt = 0 } = claim;
+  const deliveries = await readBatch(sender, upgrade, id);
   const failure = await post(sender, deliveries);
-  await recordAttempt(sender, deliveries, failure);
-  const [oldest] = deliveries;
+  // An early try, for the sake of a new event, uses up none of the older events' attempts.
+  const early = failure && claim.sentAt < retryAt;
+  const tried = early ? deliveries.filter(({ attempts }) => attempts === 0) : deliveries;
+  await recordAttempt(sender, tried, failure);
+  const [oldest] = tried;
   const sentAt = sender.clock.now();
-  const retryAt = failure && oldest && sentAt + (retryDelayMs(oldest, [failure]) ?? 0);
+  const closedUntil = failure?.retryAfterMs && sentAt + failure.retryAfterMs;
+  const nextRetryAt = early ? retryAt : failure && oldest && sentAt + (retryDelayMs(oldest, []) ?? 0);
+  const pace = { id, gapMs, sentAt, closedUntil, retryAt: nextRetryAt };
   await transact(sender, (transaction) => {
-    transaction.overwrite(RECEIVER_PACE, { id: claim.id, gapMs: claim.gapMs, sentAt, retryAt });
-    const warnings = failure && oldest ? failureEvents(oldest, failure, deliveries.length - 1) : [];
+    transaction.overwrite(RECEIVER_PACE, pace);
+    const warnings = failure && oldest && !early ? failureEvents(oldest, failure, tried.length - 1) : [];
     for (const warning of warnings) recordEvent(transaction, warning);
   });
-  return Math.max(retryAt ?? 0, sentAt + claim.gapMs);
+  return pace;
 }
 
 export async function deliverBatch(
@@ -86,14 +101,13 @@ export async function deliverBatch(
   hurry: boolean,
 ): Promise<void> {
   const { table, clock } = sender;
-  const pace = await table.get(RECEIVER_PACE, keys.receiverPace(batch));
+  let pace = await table.get(RECEIVER_PACE, keys.receiverPace(batch));
   const now = clock.now();
-  let due = nextTurn(sender, pace, hurry);
-  if (due <= now) {
-    const claim = { id: batch, claimedAt: now, sentAt: now, gapMs: nextGapMs(pace, now) };
+  if (nextTurn(sender, pace, delivery, hurry) <= now) {
+    const claim = { id: batch, claimedAt: now, sentAt: now, gapMs: nextGapMs(pace, now), retryAt: pace?.retryAt };
     const won = await putRecord(sender, RECEIVER_PACE, claim, pace);
-    due = won ? await takeTurn(sender, delivery.upgrade, claim) : now + claim.gapMs;
+    pace = won ? await takeTurn(sender, delivery.upgrade, claim) : claim;
   }
   const left = await table.get(DELIVERY, DELIVERY.key(delivery));
-  if (left) await putRecord(sender, DELIVERY, { ...left, due }, left);
+  if (left) await putRecord(sender, DELIVERY, { ...left, due: nextTurn(sender, pace, left, false) }, left);
 }

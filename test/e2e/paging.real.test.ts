@@ -3,10 +3,12 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
+import { sendAlerts } from "../../shared/notifiers/alertmanager.ts";
+import { HOUR } from "../../shared/time/clock.ts";
 import { lacksAlertmanager, useAlertmanager } from "../support/alertmanager.ts";
 import { NEW, NO_RETRIES, OLD, plan, secret, upgrade } from "../support/documents.ts";
 import { eventually, useCli, useSharedControlPlane } from "../support/fixtures.ts";
-import { useServer } from "../support/handler-context.ts";
+import { useHandlerContext, useServer } from "../support/handler-context.ts";
 import { freePorts } from "../support/loopback.ts";
 import { NIGHTLY } from "../support/nightly.ts";
 import { SERVER } from "../support/nodes.ts";
@@ -99,6 +101,15 @@ describe.skipIf(lacksAlertmanager() || lacksPrometheus())("paging and monitoring
     expect(await second.remote(["retry", "k3s"])).toMatchObject({ code: 0 });
     await eventually(() => expect(pages().at(-1)).toBe("resolved FleetrollClusterFailed"));
     expect(await alertmanager.firing()).toEqual([]);
+  });
+
+  it.each([HOUR, -HOUR])("an alert fires and is resolved by a clock that is %i ms off", async (offset) => {
+    const [{ url, firing }, { context, clock }] = [await useAlertmanager(), useHandlerContext()];
+    clock.time += offset;
+    const alert = { type: "Failed", upgrade: "up", cluster: "edge", message: "It has failed.", since: clock.time };
+    expect([await sendAlerts(context, { url }, [alert]), (await firing()).length]).toEqual([undefined, 1]);
+    const ended = { ...alert, endedAt: clock.time };
+    expect([await sendAlerts(context, { url }, [ended]), await firing()]).toEqual([undefined, []]);
   });
 
   it("a failed run leaves its alert firing, until an abort with nothing running resolves it", async () => {

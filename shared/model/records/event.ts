@@ -101,7 +101,9 @@ export const receiverPaceSchema = z.object({
   id: z.string(),
   sentAt: z.number(),
   gapMs: z.number(),
-  /** After a failed attempt. */
+  /** From its `Retry-After`. */
+  closedUntil: z.number().optional(),
+  /** When the events that it has not accepted are tried again. A new event does not wait for that. */
   retryAt: z.number().optional(),
   /** Since when a handler has been sending. */
   claimedAt: z.number().optional(),

@@ -61,6 +61,21 @@ it("is left alone for as long as its Retry-After says, and then gets what has ga
   ]);
 });
 
+it("gets a new event without the long wait of an old one, which comes along", async () => {
+  const { world, to, fail } = await useSlack();
+  to.down.add("slack.example.com");
+  await fail("old");
+  for (const name of numbered("store", 20)) {
+    await world.runFor(MINUTE);
+    await fail(name);
+  }
+  await world.runFor(5 * MINUTE);
+  to.down.clear();
+  await fail("new");
+  await world.runFor(SECOND);
+  expect([to.slack.length, clustersIn(to.slack)]).toEqual([1, 22]);
+});
+
 it("is given up on after a day, with one warning at each end for all that waited", async () => {
   const { world, to, fail, events, waiting } = await useSlack();
   to.down.add("slack.example.com");
