@@ -15,7 +15,7 @@ export function lacksPrometheus(): boolean {
 /** The real program, with the example's job and rules. It scrapes that loopback address, and sends no alert. */
 export async function usePrometheus(target: string) {
   const [folder, [port]] = [scratchFolder(), await freePorts(1)];
-  const example = parse(readFileSync(join(MONITORING, "prometheus.yaml"), "utf8"));
+  const example = parse(readFileSync(join(MONITORING, "prometheus.yml"), "utf8"));
   const config = {
     global: { scrape_interval: "500ms", evaluation_interval: "500ms" },
     rule_files: example.rule_files.map((file) => join(MONITORING, file)),

@@ -9,7 +9,7 @@ import { needBinary, skips, whatIsMissing } from "../../support/binaries.ts";
 import { lacksPrometheus, MONITORING } from "../../support/prometheus.ts";
 
 const read = (file: string) => readFileSync(join(MONITORING, file), "utf8");
-const rules = parse(read("rules.yaml")).groups.flatMap((group) => group.rules);
+const rules = parse(read("rules.yml")).groups.flatMap((group) => group.rules);
 
 function run(program: string, ...args: string[]): string {
   const { status, stdout, stderr } = spawnSync(needBinary(program), args, { cwd: MONITORING, encoding: "utf8" });
@@ -18,8 +18,8 @@ function run(program: string, ...args: string[]): string {
 }
 
 it.skipIf(lacksPrometheus())("promtool accepts the configuration, and passes the rules' tests", () => {
-  run("promtool", "check", "config", "prometheus.yaml");
-  run("promtool", "test", "rules", "rules.test.yaml");
+  run("promtool", "check", "config", "prometheus.yml");
+  run("promtool", "test", "rules", "rules.test.yml");
 });
 
 it.skipIf(skips("Alertmanager's routes", whatIsMissing("amtool"))).each([
@@ -28,11 +28,11 @@ it.skipIf(skips("Alertmanager's routes", whatIsMissing("amtool"))).each([
   ["FleetrollTest", "info", "pagerduty,mail"],
 ])("amtool routes %s, which is %s, to %s", (name, severity, receivers) => {
   const labels = [`alertname=${name}`, `severity=${severity}`];
-  expect(run("amtool", "config", "routes", "test", "--config.file=alertmanager.yaml", ...labels)).toBe(receivers);
+  expect(run("amtool", "config", "routes", "test", "--config.file=alertmanager.yml", ...labels)).toBe(receivers);
 });
 
 it.each(rules)("$alert has a test and a runbook entry, and no silence hook matches it", ({ alert, annotations }) => {
-  const cases = parse(read("rules.test.yaml")).tests.flatMap((test) => test.alert_rule_test);
+  const cases = parse(read("rules.test.yml")).tests.flatMap((test) => test.alert_rule_test);
   const outcomes = cases.filter(({ alertname }) => alertname === alert).map((each) => each.exp_alerts.length);
   expect(outcomes).toEqual(expect.arrayContaining([0, 1]));
   const [page, anchor] = annotations.runbook.split("#");
@@ -41,7 +41,7 @@ it.each(rules)("$alert has a test and a runbook entry, and no silence hook match
 });
 
 it("the rule for blocked clusters leaves out the waits that are no stall", () => {
-  expect(/reason!~"(.*?)"/.exec(read("rules.yaml"))[1].split("|").sort()).toEqual(
+  expect(/reason!~"(.*?)"/.exec(read("rules.yml"))[1].split("|").sort()).toEqual(
     REASONS.filter(isIntendedWait).sort(),
   );
 });

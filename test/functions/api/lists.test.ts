@@ -69,7 +69,12 @@ it("filters by name, by labels and by cluster", async () => {
     expect((await allOf(home.api[list], query)).map(labelOf), JSON.stringify([list, query])).toEqual(expected);
   }
   const events = await allOf(home.api.listEvents, { name: "up-2", cluster: "a-b" });
-  expect(events.map(({ type }) => type).sort()).toEqual(["ClusterSucceeded", "NodeStarted", "NodeSucceeded"]);
+  expect(events.map(({ type }) => type).sort()).toEqual([
+    "ClusterStarted",
+    "ClusterSucceeded",
+    "NodeStarted",
+    "NodeSucceeded",
+  ]);
 });
 
 it("leaves out what was deleted, and keeps its history", async () => {

@@ -1,5 +1,5 @@
 # Scrapes `fleetroll serve`, and loads the alert rules. See docs/guides/monitor-fleetroll.md.
-rule_files: [rules.yaml]
+rule_files: [rules.yml]
 
 scrape_configs:
   - job_name: fleetroll

@@ -1,4 +1,4 @@
-# Alert rules for `fleetroll serve`. To test them: promtool test rules rules.test.yaml
+# Alert rules for `fleetroll serve`. To test them: promtool test rules rules.test.yml
 # Every name begins with Fleetroll, which no silence hook matches.
 groups:
   - name: fleetroll

@@ -1,5 +1,5 @@
-# promtool test rules rules.test.yaml
-rule_files: [rules.yaml]
+# promtool test rules rules.test.yml
+rule_files: [rules.yml]
 evaluation_interval: 1m
 
 tests:
