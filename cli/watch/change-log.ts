@@ -8,7 +8,7 @@ import type { Condition } from "../../shared/model/reasons.ts";
 import { rolloutName } from "../../shared/model/records/rollout.ts";
 import { type Clock, MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { MAX_UNCOVERED } from "../output/findings.ts";
-import { formatExpectedEnd, formatTargets, headline, isMidStep, repeats } from "../output/status.ts";
+import { formatExpectedEnd, formatTargets, formatUntil, headline, isMidStep, repeats } from "../output/status.ts";
 
 interface State extends Pick<Status, "reason" | "message" | "waiting"> {
   phase: string;
@@ -42,7 +42,9 @@ const REPEAT_MS = 30 * SECOND;
 const MIN_NEWS_MS = 5 * MINUTE;
 
 function formatLine(name: string, state: State): string {
-  return `${headline(name, state)}${state.message === undefined ? "" : `. ${state.message}`}`;
+  const until = formatUntil(state);
+  const brief = until && state.message?.includes(until) ? { ...state, waiting: undefined } : state;
+  return `${headline(name, brief)}${state.message === undefined ? "" : `. ${state.message}`}`;
 }
 
 /** Turns a rollout's statuses and progress into one line for each change. */
@@ -101,7 +103,8 @@ export class ChangeLog {
     this.#coverage(status);
     this.#clusters(status, hasProgressFeed);
     for (const stage of stages.length > 1 ? stages : []) {
-      if (stage.phase === "Pending") continue;
+      // The Upgrade's own line says what a stage waits for.
+      if (stage.phase === "Pending" || stage.waiting) continue;
       this.#update(`${rollout} ${stage.name}`, `Stage ${stage.name}`, { phase: displayPhase(stage) }, true);
     }
     const ownReason = status.waiting || (status.inProgress === 0 && !status.ended && !ROUTINE.includes(status.reason));

@@ -40,12 +40,15 @@ export function findCoverage(stages: string[], clusters: StagedCluster[]): Cover
   const byStage = groupBy(clusters, ({ stage }) => stage ?? "");
   if (!stages.slice(1).some((stage) => byStage.get(stage)?.some(({ exposed }) => exposed))) return undefined;
   const tried = new Set<string>();
+  let unknown = false;
   const all = stages.flatMap((stage, index) => {
     const own = byStage.get(stage) ?? [];
     const exposed = own.filter((cluster) => cluster.exposed);
-    const uncovered = index === 0 ? [] : uncoveredIn(stage, exposed, tried);
-    for (const { kinds = [] } of own.filter(({ covers }) => covers))
-      for (const [trait, value] of kinds) tried.add(`${trait} ${value}`);
+    const uncovered = index === 0 || unknown ? [] : uncoveredIn(stage, exposed, tried);
+    const covering = own.filter(({ covers }) => covers);
+    // With nothing known of a whole stage, every kind would seem to be new after it.
+    unknown ||= covering.length > 0 && covering.every(({ kinds }) => !kinds);
+    for (const { kinds = [] } of covering) for (const [trait, value] of kinds) tried.add(`${trait} ${value}`);
     return uncovered;
   });
   const unread = clusters.filter(({ kinds, covers, exposed }) => !kinds && (covers || exposed)).length;

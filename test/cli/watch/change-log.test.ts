@@ -59,3 +59,19 @@ it("tells what held an earlier command up only if it lasts", () => {
   log.status(away, true);
   expect(lines).toEqual(["Upgrade run: Running (Unreachable). No answer."]);
 });
+
+it("tells a wait with its end, and the expected end again only when that has moved far", () => {
+  const lines: string[] = [];
+  const log = new ChangeLog(({ line }) => void lines.push(line), { now: () => Date.parse("2027-01-04T12:00:00Z") });
+  const waiting = { reason: "Frozen", until: "2027-01-18T00:00:00Z" } as const;
+  for (const end of ["18T03:00:20", "18T09:00:00", "25T09:00:00"])
+    log.status(
+      { ...RUNNING, reason: "Frozen", message: "A freeze.", waiting, estimatedEndAt: `2027-01-${end}Z` },
+      false,
+    );
+  expect(lines).toEqual([
+    "Upgrade run: Waiting (Frozen) until Mon 2027-01-18 00:00 UTC. A freeze.",
+    "Upgrade run: Expected to end Mon 2027-01-18 03:01 UTC.",
+    "Upgrade run: Expected to end Mon 2027-01-25 09:00 UTC.",
+  ]);
+});

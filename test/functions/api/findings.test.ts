@@ -1,12 +1,17 @@
 import { describe, expect, it, vi } from "vitest";
 import { previewAllPages } from "../../../cli/commands/plan.ts";
+import { formatCoverage } from "../../../cli/output/findings.ts";
 import { formatPreview } from "../../../cli/output/preview.ts";
 import { formatStatus } from "../../../cli/output/status.ts";
 import type { NodeSetup } from "../../../sandbox/cluster.ts";
+import { isAnalysisDue, observedIn, whatHolds } from "../../../shared/engine/rollout/analysis.ts";
+import type { Counts } from "../../../shared/engine/rollout/assess-stage.ts";
+import { findCoverage, type StagedCluster } from "../../../shared/engine/rollout/coverage.ts";
 import type { Coverage } from "../../../shared/model/api/findings.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
 import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { NEW, OLD, recipeUpgrade, SERVERS } from "../../support/documents.ts";
+import { aContext } from "../../support/engine.ts";
 import { server, worker } from "../../support/nodes.ts";
 import { UPGRADE } from "../../support/sandbox-cluster.ts";
 import { CANARY, documents, FAILS, numbered, useFleet } from "../../support/sandbox-fleet.ts";
@@ -125,6 +130,17 @@ describe("what earlier stages do not cover", () => {
   });
 });
 
+it("says nothing is uncovered after a stage whose nodes are not known, and lists at most 50 kinds", () => {
+  const canary = { name: "a", stage: "canary", kinds: undefined, covers: true, exposed: false };
+  const stores = numbered("store", 60).map(
+    (name): StagedCluster => ({ name, stage: "prod", kinds: [["os", name, 1]], covers: true, exposed: true }),
+  );
+  expect(findCoverage(["canary", "prod"], [canary, ...stores])).toEqual({ uncovered: [], omitted: 0, unread: 1 });
+  const coverage = findCoverage(["canary", "prod"], [{ ...canary, kinds: [] }, ...stores]);
+  expect(coverage).toMatchObject({ uncovered: { length: 50 }, omitted: 10 });
+  expect(formatCoverage(coverage).slice(10)).toEqual([expect.stringContaining("And 52 more kinds")]);
+});
+
 describe("what failures have in common", () => {
   async function failing(fleet: Record<string, Machine>, failed: string[], node = "w1") {
     const t = await useMachines(fleet);
@@ -187,4 +203,28 @@ it("a large fleet is analysed in the background, and its status reads no cluster
   await t.home.apply(documents({ freezes }));
   expect(await t.status()).toMatchObject({ coverage: undefined, analysedAt: undefined });
   expect(await t.statusAfter(3 * MINUTE)).toMatchObject({ coverage: undefined, analysedAt: expect.any(String) });
+});
+
+it("a stored analysis loses what failures share when they change, and any time that has passed", () => {
+  const { upgrade, rollout, now } = aContext();
+  const counted = (counts: Counts, after = 0) => ({
+    upgrade,
+    rollout,
+    now: now + after,
+    stateCounts: new Map([["all", counts]]),
+  });
+  const then = { failed: 2, waiting: 9998 };
+  const findings = { commonToFailures: [], estimatedEndAt: now + 30 * MINUTE, warnings: [] };
+  const stored = { upgrade: "up", rollout: 1, at: now, observed: observedIn(counted(then)), findings, openings: [] };
+  const moved = { failed: 2, waiting: 9997, succeeded: 1 };
+  expect(whatHolds(counted(moved), stored).findings).toEqual(findings);
+  expect(whatHolds(counted({ failed: 1, waiting: 9999 }, 31 * MINUTE), stored).findings).toEqual({ warnings: [] });
+  const cases = [
+    counted(moved, 9 * MINUTE),
+    counted(moved, 10 * MINUTE),
+    counted(then, 29 * MINUTE),
+    counted(then, 30 * MINUTE),
+  ];
+  expect(cases.map((each) => isAnalysisDue(each, stored))).toEqual([false, true, false, true]);
+  expect(isAnalysisDue(counted({ failed: 3, waiting: 9997 }), stored)).toBe(true);
 });
