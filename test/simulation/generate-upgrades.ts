@@ -123,7 +123,8 @@ function randomUpgrade(world: World, name: string, what: object, strategy: objec
     checks: random.maybe(0.12, [{ name: "shop", http: { url: "https://shop.sandbox.invalid/ok" }, timeout: "40s" }]),
     ...(world.hasHooks && { hooks: randomHooks(world) }),
     notify: random.maybe(0.15, [
-      { webhook: "https://hooks.sandbox.invalid/upgrades", events: ["Started", "Failed", "Succeeded"] },
+      { webhook: "https://hooks.sandbox.invalid/upgrades", events: ["Started", "Failed", "Succeeded", "Resolved"] },
+      { alertmanager: { url: "https://pager.sandbox.invalid" } },
     ]),
     strategy: {
       retries: random.pick([0, 1, 2, 4]),

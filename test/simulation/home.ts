@@ -6,6 +6,7 @@ import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
 import type { Action } from "../../shared/model/actions.ts";
 import { encodeMessage, type Message, QUEUES } from "../../shared/model/messages.ts";
 import { createTable, type Table } from "../../shared/state/table.ts";
+import { HOUR } from "../../shared/time/clock.ts";
 import { faultyClient, type Sender } from "./faults/faulty-client.ts";
 import { faultyState } from "./faults/faulty-state.ts";
 import { sabotageReads, sabotageStore } from "./faults/sabotage.ts";
@@ -35,6 +36,8 @@ export class Home {
   readonly store: Store;
   readonly queue: MemoryQueue;
   readonly hookServers: HookServers;
+  /** The labels of those that fire. */
+  readonly alerts = new Map<string, Record<string, string>>();
   /** How many messages its handlers have taken. */
   handled = 0;
   /** Called when a message is visible. */
@@ -90,6 +93,7 @@ export class Home {
         this.hookServers.request(worker, url, request) ??
         worker.call(async () => {
           const fails = request.method === "POST" ? worker.occurs("webhookFails") : world.checkFails;
+          if (!fails && url.pathname === "/api/v2/alerts") this.#takeAlerts(request.body);
           return { status: fails ? 503 : 200, headers: {}, body: "" };
         }),
     };
@@ -103,6 +107,14 @@ export class Home {
     const own = { vault: CLEAR_VAULT, holder: this.name, queues: QUEUES };
     const sleep = (ms: number): Promise<void> => new Promise((resolve) => worker.schedule(resolve, ms));
     return { ...own, sleep, store, table: createTable(store), queue, clock, newId, clients, web, onEvent };
+  }
+
+  #takeAlerts(body: string): void {
+    for (const { labels, endsAt } of JSON.parse(body)) {
+      const key = JSON.stringify(labels);
+      if (Date.parse(endsAt) > this.world.timeline.now() + HOUR) this.alerts.set(key, labels);
+      else this.alerts.delete(key);
+    }
   }
 
   /** For reads that meet no fault and do not go through the scheduler. */

@@ -75,6 +75,7 @@ export async function finalStateOf(home: Home, messages: number): Promise<FinalS
     // Five faults in a row turn a good message into a dead letter. The sweep makes up for that one.
     deadLetters: dead.filter(({ sentAt }) => sentAt > (home.world.faultsStoppedAt ?? 0)).length,
     silences: home.hookServers.silences(),
+    alerts: [...home.alerts.values()],
     faultless: !home.world.agents && Object.keys(home.world.faults.injected).every((name) => HARMLESS.includes(name)),
     idlePeriod: { ms: IDLE_MS, messages },
   };

@@ -1,3 +1,4 @@
+import { wrongAlerts } from "./alerts.ts";
 import { BUDGET } from "./budget.ts";
 import { CALENDAR } from "./calendar.ts";
 import type { Change, Rule } from "./change.ts";
@@ -129,7 +130,7 @@ export function createChecker({ clock, clusters, clockSkewMs, flapping }: Checke
           now,
         };
         violations.push(...(await checkFinalState(finalState, context)), ...(await strandedNodes(finalState, context)));
-        violations.push(...(await unendedHooks(finalState, context)));
+        violations.push(...(await unendedHooks(finalState, context)), ...(await wrongAlerts(finalState)));
       }
       return violations;
     },

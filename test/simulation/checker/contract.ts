@@ -106,6 +106,8 @@ export interface FinalState {
   deadLetters: number;
   /** Those that are active in its Alertmanager. */
   silences: { upgrade: string; cluster: string }[];
+  /** The labels of those that fire in its pager. */
+  alerts: Record<string, string>[];
   /** The release is good, and no fault occurred that could fail or block it. */
   faultless: boolean;
   /** How many messages its handlers took in the final period, in which nothing happened in any cluster. */
