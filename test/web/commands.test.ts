@@ -135,12 +135,12 @@ function commandsOn(page: Page): Promise<string[]> {
 }
 
 /** Presses each button once, also those that appear on the way. The last goes first, so that few are lost to an abort. */
-async function pressEverything(page: Page, sandbox: Sandbox, hash: string): Promise<void> {
+async function pressEverything(page: Page, sandbox: Sandbox, hash: string): Promise<number> {
   const pressed = new Set<string>();
   for (;;) {
     await goTo(page, hash);
     const name = (await commandsOn(page)).findLast((each) => !pressed.has(each));
-    if (name === undefined) return;
+    if (name === undefined) return pressed.size;
     pressed.add(name);
     const before = await countOrders(sandbox);
     await button(page, name).click();
@@ -169,7 +169,8 @@ describe.skipIf(noBrowser)("the dashboard's buttons", () => {
   const states = NIGHTLY ? Object.keys(STATES) : ["after a failure"];
   it.each(states.flatMap((state) => PAGES.map((hash) => [state, hash])))("all work, %s, on %s", async (state, hash) => {
     const sandbox = await stage(state);
-    await pressEverything(await open(sandbox.home), sandbox, hash);
+    const pressed = await pressEverything(await open(sandbox.home), sandbox, hash);
+    expect(pressed > 0).toBe(STATES[state][1 + PAGES.indexOf(hash)] !== "");
   });
 
   it("leave no dialog open after Back", async () => {

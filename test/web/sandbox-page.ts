@@ -9,7 +9,7 @@ import { linkIn, useBrowser } from "./browser.ts";
 export type Sandbox = Awaited<ReturnType<typeof useSandbox>>;
 
 export const NODES = [{ name: "s1", roles: ["control-plane"], version: OLD }];
-export const THREE_NODES = [...NODES, { name: "w1", version: OLD }, { name: "w2", version: OLD }];
+const THREE_NODES = [...NODES, { name: "w1", version: OLD }, { name: "w2", version: OLD }];
 export const CANARY = { name: "canary", clusters: { matchLabels: { ring: "canary" } } };
 
 /** Its clock starts a little behind the browser's, and moves only when the test says so. */

@@ -59,7 +59,7 @@ describe.skipIf(noBrowser)("signing in", () => {
     const served = await useServe();
     const { link, origin } = await useUi(served);
     const page = await open(link);
-    await page.getByText(EMPTY).waitFor();
+    expect(await page.locator("pre").textContent()).toContain(`--server ${served.url}`);
     const tab = await page.context().newPage();
     await tab.goto(linkIn(served.process.stdout));
     await tab.getByText(EMPTY).waitFor();
