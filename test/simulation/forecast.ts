@@ -151,8 +151,8 @@ async function begin(world: World, kind: (typeof KINDS)[number]) {
         asked.add(name);
         scheduler.after(approvalMs, () => void user.run({ kind: "approve", upgrade: "up", stage: name }));
       }
-      const { lastEventAt } = world;
-      await scheduler.runUntil(Math.min(forecastAt, timeline.now() + HOUR), () => world.lastEventAt === lastEventAt);
+      world.lastEventAt = 0;
+      await scheduler.runUntil(Math.min(forecastAt, timeline.now() + HOUR), () => world.lastEventAt === 0);
       await scheduler.runUntil(timeline.now(), () => true);
       if (timeline.now() >= forecastAt) {
         forecasts.push({ nodesDone: nodesDone(), forecast: await forecast() });

@@ -1,11 +1,9 @@
-import { groupBy } from "../../data/collections.ts";
 import type { Forecast, StageForecast } from "../../model/api/forecast.ts";
 import { isKubernetesUpgrade } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { type Rollout, stageRecordOf } from "../../model/records/rollout.ts";
 import type { SupportTable } from "../../model/support.ts";
 import { minorName, parseVersion } from "../../model/version.ts";
-import { count } from "../../text/wording.ts";
 import { isoTime } from "../../time/clock.ts";
 import { waitingForStage } from "../conditions/rollout.ts";
 import { countClusters, type StageAssessment, UNFINISHED_STATES } from "../rollout/assess-stage.ts";
@@ -70,23 +68,21 @@ function stageForecast({ upgrade, rollout }: Scenario, outcome: Outcome, stage: 
   };
 }
 
-/** One for each minor that clusters still have to leave, or be patched in, and whose support ends before `end`. */
+/** One for each minor that clusters still have to leave, or be patched in. It has no count, so that `wait` prints it once. */
 function endOfLifeWarnings({ support }: ForecastInput, { clusters }: Scenario, end: number): string[] {
   const changing = clusters.filter(
     ({ standing, waves }) =>
       standing === "ready" && waves.some(({ wave: { plan } }) => !plan || isKubernetesUpgrade(plan)),
   );
-  const running = changing.flatMap(({ runs }) => runs ?? []);
-  const byRelease = groupBy(running, ({ distribution, version }) => `${distribution} ${version}`);
-  const ending = [...byRelease.values()].flatMap((alike) => {
-    const [{ distribution, version } = { distribution: "", version: "" }] = alike;
+  const running = new Map(
+    changing.flatMap(({ runs }) => (runs ? [[`${runs.distribution} ${runs.version}`, runs]] : [])),
+  );
+  const warnings = [...running.values()].flatMap(({ distribution, version }) => {
     const [day, parsed] = [endOfLife(support, distribution, version), parseVersion(version)];
-    return day && parsed && !isSupported(day, end) ? alike.map(() => `${day} ${minorName(parsed)}`) : [];
+    if (!parsed || isSupported(day, end) !== false) return [];
+    return `The expected end is after the end of life of Kubernetes ${minorName(parsed)} (${day}), which clusters still run.`;
   });
-  return [...groupBy(ending.sort(), (each) => each)].map(([key, { length }]) => {
-    const [day, minor] = key.split(" ");
-    return `The expected end is after the end of life of Kubernetes ${minor} (${day}), which ${count(length, "cluster")} still ${length === 1 ? "runs" : "run"}.`;
-  });
+  return [...new Set(warnings)].sort();
 }
 
 /** Works out when each stage of a rollout starts and ends, if nothing goes wrong. */

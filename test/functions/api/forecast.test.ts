@@ -233,7 +233,7 @@ describe("a forecast", () => {
   it("warns when it ends after the end of life of what the clusters run", async () => {
     const t = await useShops(numbered("shop", 2));
     const warning =
-      /^The expected end is after the end of life of Kubernetes v1\.33 \(2026-\d\d-\d\d\), which 2 clusters still run\.$/;
+      /^The expected end is after the end of life of Kubernetes v1\.33 \(2026-\d\d-\d\d\), which clusters still run\.$/;
     expect((await ofFiles(t, k3s())).warnings).toEqual([expect.stringMatching(warning)]);
     const earlier = await useFleet({ shop: {} }, { start: "2026-03-02T12:00:00Z" });
     expect((await ofFiles(earlier, k3s())).warnings).toEqual([]);
