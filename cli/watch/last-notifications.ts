@@ -18,7 +18,7 @@ import { finishesWithin } from "../../shared/time/deadline.ts";
 import { warn } from "../output/print.ts";
 import { REAL_WORLD, type Session } from "../session.ts";
 
-const SEND_MS = 5 * SECOND;
+const SEND_MS = 10 * SECOND;
 const POLL_MS = 200;
 
 /** Gives each delivery its first attempt, as soon as its receiver's limit allows. */
@@ -51,13 +51,12 @@ export async function sendLastNotifications(
   wanted: (upgrade: string) => boolean,
 ): Promise<void> {
   const context = { ...createHandlerContext(home, outside), aloneSince: outside.clock.now() };
-  const until = Date.now() + SEND_MS;
   for (const record of await context.table.all(UPGRADE, ranges.upgrades)) {
     const upgrade = record.resource.metadata.name;
     if (!wanted(upgrade)) continue;
     const alerting = hasAlerts(record) || (await context.table.get(ALERTING, keys.alerting(upgrade)));
     if (alerting) await finishesWithin(SEND_MS, notify(context, { upgrade }, true));
-    await finishesWithin(SEND_MS, sendWaiting(context, upgrade, Math.max(until, Date.now() + 2 * SECOND)));
+    await finishesWithin(SEND_MS, sendWaiting(context, upgrade, Date.now() + SEND_MS));
     await warnOfUntold(context, upgrade);
   }
 }
