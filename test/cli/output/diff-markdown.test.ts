@@ -2,7 +2,7 @@ import { expect, it } from "vitest";
 import { type Diff, formatDiff } from "../../../cli/output/diff.ts";
 import { formatDiffAsMarkdown } from "../../../cli/output/diff-markdown.ts";
 
-const NOTHING: Diff = { items: [], clusterEffects: [], notCompared: [], problems: [], warnings: [] };
+const NOTHING: Diff = { items: [], clusterEffects: [], forecasts: [], notCompared: [], problems: [], warnings: [] };
 const markdown = (diff: Partial<Diff>): string => formatDiffAsMarkdown({ ...NOTHING, ...diff }).join("\n");
 const item = (kind, name, fields = [], effects = []) => ({ kind, name, action: "change" as const, fields, effects });
 
@@ -28,6 +28,7 @@ it("keeps users' text inside code blocks, which it cannot close", () => {
   ];
   const posted = markdown({
     items: [item("Plan", "p", fields, [text])],
+    forecasts: [{ upgrade: "up", reason: "Paused", message: text, assumptions: [], warnings: [text] }],
     notCompared: [{ kind: "Secret", name: "s", paths: [text] }],
     ...{ clusterEffects: [text], problems: [text], warnings: [text] },
   });
