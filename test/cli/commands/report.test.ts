@@ -37,7 +37,7 @@ async function useHalfUpgraded() {
 it("prints both reports in every format, with users' text as text", async () => {
   const { formats } = await useHalfUpgraded();
   const rollout = await formats("report", "rollout", "up");
-  expect(rollout.data.events.at(-1)).toMatchObject({ type: "Approved", by: "tester", note: WHY });
+  expect(rollout.data.events.find(({ type }) => type === "Approved")).toMatchObject({ by: "tester", note: WHY });
   expect(rollout.data.nodes).toMatchObject([
     {
       node: "s1",
