@@ -36,7 +36,10 @@ const alertmanagerSchema = closedObject({
     "Alertmanager's base URL.",
   ),
   runbook: optional(
-    urlWithoutLoginSchema,
+    urlWithoutLoginSchema.refine(
+      (url) => !url.replaceAll(REASON_PLACEHOLDER, "").includes("$("),
+      `has a placeholder that is not filled here; only ${REASON_PLACEHOLDER} is`,
+    ),
     `A page of yours, for each alert's \`runbook_url\`. \`${REASON_PLACEHOLDER}\` is its reason, in lower case.`,
   ),
 });

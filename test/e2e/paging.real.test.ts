@@ -83,6 +83,8 @@ describe.skipIf(lacksAlertmanager() || lacksPrometheus())("paging and monitoring
     await expectMonitored(prometheus);
     for (const path of ["/metrics", "/healthz", "/", "/openapi.json", "/v1/clusters", "/v1/clusters/x/explanation"])
       expect((await first.ask("GET", path, { token: null })).text, path).not.toMatch(/\bedge\b/);
+    const scrapes = [first.token, "unknown"].map((token) => first.ask("GET", "/metrics", { token }));
+    expect((await Promise.all(scrapes)).map(({ status }) => status)).toEqual([200, 401]);
 
     await first.process.kill();
     expect(await alertmanager.firing()).toHaveLength(1);

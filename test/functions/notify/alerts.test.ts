@@ -3,7 +3,7 @@ import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
 import { notificationSchema } from "../../../shared/model/notification.ts";
 import { pruneUrls } from "../../../shared/state/prune.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
-import { CHANNEL, OS_IMAGE, plan, secret, upgrade } from "../../support/documents.ts";
+import { CHANNEL, NEW, OS_IMAGE, plan, recipeUpgrade, secret, upgrade } from "../../support/documents.ts";
 import { CANARY, FAILS, useFleet } from "../../support/sandbox-fleet.ts";
 import { HOOK, PAGER, SLACK, slackSecret, useReceivers } from "./receivers.ts";
 
@@ -79,14 +79,28 @@ describe("a failed cluster", () => {
     ["a newer rollout", (t) => t.home.apply([os("2")]), "Rollout up-2 has taken its place."],
     ["the Upgrade's deletion", (t) => t.api.delete({ kind: "upgrades", name: "up" }), "The Upgrade was deleted."],
     ["its own deletion", (t) => t.api.delete({ kind: "clusters", name: "edge" }), "The cluster was deleted."],
-  ])("is resolved once by %s", async (_route, end, words) => {
+  ])("is resolved once by %s", async (route, end, words) => {
     const t = await useFailure();
     await end(t);
     await t.world.runFor(2 * MINUTE);
-    expect(t.to.paged()).not.toContain(FAILED);
+    // Without its cluster, the rollout is still stopped.
+    const left = route === "its own deletion" ? ["FleetrollRolloutFailed JobFailed"] : [];
+    expect([t.to.paged(), t.to.everPaged()]).toEqual([left, 1 + left.length]);
     expect(t.to.told()).toEqual(["Failed edge", "Resolved edge"]);
     expect(t.to.hooked[1].data).toMatchObject({ resolves: "Failed", reason: "JobFailed" });
     expect(t.to.slack.map(({ text }) => text)).toEqual([expect.any(String), expect.stringContaining(words)]);
+  });
+
+  it("is resolved by a rollback", async () => {
+    const t = await useWatched();
+    const fault = t.clusters.edge.script(FAILS);
+    await t.home.apply([recipeUpgrade({ version: NEW }, { notify: [PAGER, HOOK], strategy: { retries: 0 } })]);
+    await t.ended();
+    expect(t.to.paged()).toEqual([FAILED]);
+    fault.remove();
+    await t.api.rollback({ upgrade: "up" });
+    await t.world.runFor(MINUTE);
+    expect([t.to.paged(), t.to.hooked[1].data.message]).toEqual([[], expect.stringContaining("up-2 rolls it back")]);
   });
 
   it("is resolved in an Alertmanager that was down at the time", async () => {
@@ -221,6 +235,7 @@ it.each([
   [{ ...PAGER, events: ["Failed", "Started"] }, "cannot be an alert"],
   [{ alertmanager: { url: "https://alerts.example.com/api/v2/alerts" } }, "give only the base URL"],
   [{ alertmanager: { url: "https://me:pw@alerts.example.com" } }, "put credentials in a Secret"],
+  [{ alertmanager: { ...PAGER.alertmanager, runbook: "https://example.com/$(CLUSTER)" } }, "only $(REASON) is"],
 ])("refuses %j", (target, words) => {
   expect(notificationSchema.safeParse(target).error?.issues).toMatchObject([
     { message: expect.stringContaining(words) },

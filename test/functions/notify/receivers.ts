@@ -22,6 +22,7 @@ export function useReceivers({ home, world }: Pick<TestFleet, "home" | "world">)
     hooked: [] as { type: string; data: Record<string, string> }[],
     alertPosts: 0,
     logins: new Set<string>(),
+    everPaged: () => alerts.size,
     restartAlertmanager: () => alerts.clear(),
     firing: (host = "alerts.example.com") =>
       [...alerts.values()].filter((alert) => alert.host === host && Date.parse(alert.endsAt) > world.timeline.now()),
