@@ -166,8 +166,8 @@ describe.skipIf(noBrowser)("the dashboard's buttons", () => {
     expect(shown).toEqual(expected);
   });
 
-  const states = NIGHTLY ? Object.keys(STATES) : ["after a failure"];
-  it.each(states.flatMap((state) => PAGES.map((hash) => [state, hash])))("all work, %s, on %s", async (state, hash) => {
+  const everywhere = Object.keys(STATES).flatMap((state) => PAGES.map((hash) => [state, hash]));
+  it.each(NIGHTLY ? everywhere : [["after a failure", PAGES[1]]])("all work, %s, on %s", async (state, hash) => {
     const sandbox = await stage(state);
     const pressed = await pressEverything(await open(sandbox.home), sandbox, hash);
     expect(pressed > 0).toBe(STATES[state][1 + PAGES.indexOf(hash)] !== "");

@@ -1,8 +1,9 @@
 import type { Page } from "playwright-core";
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, vi } from "vitest";
 import { DAY, HOUR, MINUTE } from "../../shared/time/clock.ts";
 import { formatTime } from "../../shared/time/format-time.ts";
 import { calendar, cluster, patchPlan, upgrade } from "../support/documents.ts";
+import { NIGHTLY } from "../support/nightly.ts";
 import { confirm, expectAccessible, noBrowser } from "./browser.ts";
 import {
   CANARY,
@@ -50,7 +51,7 @@ describe.skipIf(noBrowser)("the rollout's page", () => {
     expect((await home.status("os")).stages[0].approvedBy).toBe("tester");
   });
 
-  it.each([{ node: "w1" }, {}])(
+  it.each([{ node: "w1" }, ...(NIGHTLY ? [{}] : [])])(
     "shows a skipped node as cordoned until it is not, after a skip of %o",
     async (what) => {
       const sandbox = await useRecentSandbox();
@@ -129,6 +130,20 @@ describe.skipIf(noBrowser)("the rollout's page", () => {
     await release(sandbox, { stages: [CANARY, { name: "rest" }] });
     const page = await open(sandbox.home, "#/upgrades/k3s");
     expect(await region(page, "At risk").textContent()).toMatch(/clusters share.*5\.15.*do not cover.*4\.18/);
+  });
+
+  it("asks for the forecast of a large fleet only when a person does", async () => {
+    const sandbox = await useRecentSandbox();
+    await sandbox.world.addCluster({ name: "store", nodes: NODES });
+    await release(sandbox, { stages: [{ name: "all", approval: true }] });
+    const { api } = sandbox.home;
+    const [status, forecast] = [api.status, vi.spyOn(api, "forecast")];
+    api.status = async (input) => ({ ...(await status(input)), counts: { Pending: 1001 } });
+    const page = await open(sandbox.home);
+    await page.getByText("Ends no sooner than").waitFor();
+    expect(forecast).not.toHaveBeenCalled();
+    await region(page, "Forecast").getByRole("button").click();
+    await page.getByText("What it assumes").waitFor();
   });
 
   it("counts no clusters, and names no earlier end, while it waits for its schedule", async () => {

@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { useCallback } from "preact/hooks";
+import { useCallback, useState } from "preact/hooks";
 import { type Forecast, forecastSchema, type StageForecast } from "../../shared/model/api/forecast.ts";
 import type { Status } from "../../shared/model/api/views.ts";
 import { hasEnded } from "../../shared/model/phases.ts";
@@ -8,21 +8,28 @@ import { call } from "../api.ts";
 import { type Polled, usePoll } from "../live/poll.tsx";
 import { formatElapsed, formatMoment, Moment, useNow } from "../live/time.tsx";
 import { Sentences } from "../parts/message.tsx";
-import { formatCount, percent } from "../parts/status.tsx";
+import { formatCount, percent, totalOf } from "../parts/status.tsx";
 
-/** A forecast reads the whole fleet. */
-const POLL_FACTOR = 30;
+/** A forecast reads the whole fleet, which in a large one keeps the server busy for seconds. */
+const [POLL_FACTOR, MAX_UNASKED] = [30, 1000];
+
+export interface PolledForecast extends Polled<Forecast | undefined> {
+  /** Present while the forecast of a large fleet waits to be asked for. */
+  ask?: () => void;
+}
 
 /** It is read again early when the rollout reaches another stage, or somebody changes its course. */
-export function useForecast(status: Status): Polled<Forecast | undefined> {
+export function useForecast(status: Status): PolledForecast {
   const { upgrade, rollout, revision, phase, waiting, stages, counts } = status;
-  const ended = hasEnded(phase);
+  const [asked, setAsked] = useState(false);
+  const withheld = !hasEnded(phase) && !asked && totalOf(counts) > MAX_UNASKED;
+  const wanted = !hasEnded(phase) && !withheld;
   const read = useCallback(
-    async () => (ended ? undefined : call("forecast", { upgrade }, forecastSchema)),
-    [upgrade, rollout, ended],
+    async () => (wanted ? call("forecast", { upgrade }, forecastSchema) : undefined),
+    [upgrade, rollout, wanted],
   );
   const course = [revision, phase, waiting, counts.Skipped, stages.map((stage) => [stage.phase, stage.approvedBy])];
-  return usePoll(read, POLL_FACTOR, JSON.stringify(course));
+  return { ...usePoll(read, POLL_FACTOR, JSON.stringify(course)), ask: withheld ? () => setAsked(true) : undefined };
 }
 
 interface Scale {
@@ -121,8 +128,18 @@ function StageTimeline({ stages }: Pick<Forecast, "stages">): VNode {
   );
 }
 
-export function ForecastCard({ forecast: { stages, limits, assumptions } }: { forecast: Forecast }): VNode | null {
-  if (stages.flatMap(timesOf).length === 0) return null;
+export function ForecastCard({ forecast: { data, ask } }: { forecast: PolledForecast }): VNode | null {
+  if (ask)
+    return (
+      <section class="card calm" aria-labelledby="forecast">
+        <h2 id="forecast">Forecast</h2>
+        <button type="button" class="link" onClick={ask}>
+          Work out when each stage starts and ends
+        </button>
+      </section>
+    );
+  if (!data || data.stages.flatMap(timesOf).length === 0) return null;
+  const { stages, limits, assumptions } = data;
   return (
     <section class="card" aria-labelledby="forecast">
       <div class="spread">

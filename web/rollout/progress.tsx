@@ -1,19 +1,18 @@
 import type { VNode } from "preact";
-import type { Forecast } from "../../shared/model/api/forecast.ts";
 import type { Status } from "../../shared/model/api/views.ts";
 import { hasEnded } from "../../shared/model/phases.ts";
 import { listOf } from "../../shared/text/wording.ts";
-import type { Polled } from "../live/poll.tsx";
 import { Relative, Upcoming } from "../live/time.tsx";
 import { Message } from "../parts/message.tsx";
 import { Condition, formatCount, formatNumber, PhaseLegend, ProgressBar, totalOf, Warnings } from "../parts/status.tsx";
+import type { PolledForecast } from "./forecast.tsx";
 
 interface Props {
   status: Status;
-  forecast: Polled<Forecast | undefined>;
+  forecast: PolledForecast;
 }
 
-function End({ status, forecast: { data, problem } }: Props): VNode {
+function End({ status, forecast: { data, problem, ask } }: Props): VNode {
   const { phase, since, reason, estimatedEndAt, stages } = status;
   if (hasEnded(phase))
     return (
@@ -28,6 +27,7 @@ function End({ status, forecast: { data, problem } }: Props): VNode {
       </p>
     );
   const end = data?.end ?? estimatedEndAt;
+  if (!end && ask) return <p class="quiet">No end is known. The forecast below can say why.</p>;
   if (!end) return <p class="quiet">{problem ? `No forecast: ${problem}` : "Working out when it ends…"}</p>;
   // The forecast allows no time for an approval, so an end behind one is only a lower bound.
   const unapproved = stages.filter((stage) => stage.approval && !stage.approvedBy && stage.phase !== "Succeeded");
@@ -35,7 +35,7 @@ function End({ status, forecast: { data, problem } }: Props): VNode {
     <p>
       {unapproved.length > 0 ? "Ends no sooner than" : "Ends about"} <Upcoming at={end} />{" "}
       {unapproved.length > 0 && (
-        <span class="quiet">Still to approve: {listOf(unapproved.map(({ name }) => name))}</span>
+        <span class="chip">Still to approve: {listOf(unapproved.map(({ name }) => name))}</span>
       )}
     </p>
   );

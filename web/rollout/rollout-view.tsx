@@ -61,7 +61,7 @@ function RolloutPage({ rollout, others }: { rollout: Rollout; others: Rollout[] 
       <Progress status={status} forecast={forecast} />
       <Risks status={status} />
       <Stages rollout={rollout} />
-      {forecast.data && <ForecastCard forecast={forecast.data} />}
+      <ForecastCard forecast={forecast} />
       <HeldUp causes={causes.waits} stopped={status.phase === "Paused" || hasEnded(status.phase)} />
       {causes.held && <OnHold cause={causes.held} />}
     </AvailableCommands.Provider>
