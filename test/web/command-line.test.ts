@@ -69,7 +69,7 @@ describe("a command that the dashboard shows", () => {
     await typeCommand(cli, (await page.getByText("fleetroll apply").textContent()).split("\n")[1]);
     expect((await served.ask("POST", "/v1/upgrades/k3s/pause")).status).toBe(200);
     await page.reload();
-    const resume = await page.locator("code", { hasText: "resume" }).first().textContent();
+    const resume = await page.locator("code", { hasText: "resume" }).first().innerText();
     await typeCommand(cli, `${resume} --yes`);
     expect((await served.ask("GET", "/v1/upgrades")).json.items).toMatchObject([{ status: { paused: false } }]);
   });
