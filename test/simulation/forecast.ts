@@ -186,7 +186,7 @@ async function begin(world: World, kind: (typeof KINDS)[number]) {
   return { world, kind, runToEnd, trueNodeMs, forecast };
 }
 
-export interface Comparison {
+interface Comparison {
   seed: number;
   kind: string;
   /** How long the rollout took. */

@@ -31,7 +31,7 @@ export interface Scenario {
   approvalMs: number;
 }
 
-export interface StageTimes {
+interface StageTimes {
   start?: number;
   end?: number;
   approvalAt?: number;

@@ -11,7 +11,7 @@ import { useServe } from "../../../support/serve.ts";
 
 const MIB = 1024 * 1024;
 const READS =
-  "status explain diff listClusters listCalendars listPlans listUpgrades listRollouts listNodes listEvents reportVersions reportRollout listRolloutEvents listRolloutNodes getSupportTable listDeadLetters listClusterGroups listCommands whoAmI createSession deleteSession".split(
+  "status explain diff forecast forecastApply listClusters listCalendars listPlans listUpgrades listRollouts listNodes listEvents reportVersions reportRollout listRolloutEvents listRolloutNodes getSupportTable listDeadLetters listClusterGroups listCommands whoAmI createSession deleteSession".split(
     " ",
   );
 const STEERS =
