@@ -1,7 +1,8 @@
 // Reads what coverage, and the comparison of failures, need to know of each cluster of a rollout.
 
+import { LRUCache } from "lru-cache";
 import pMap from "p-map";
-import { chunksOf } from "../data/collections.ts";
+import { chunksOf, once } from "../data/collections.ts";
 import { amountOf, countKinds, kindsBefore, nodesToUpgrade } from "../engine/node-kinds.ts";
 import { isAnalysedOnRequest } from "../engine/rollout/analysis.ts";
 import type { RolloutContext } from "../engine/rollout/assess.ts";
@@ -14,7 +15,8 @@ import type { ClusterRecord } from "../model/records/cluster-record.ts";
 import type { ClusterRollout, ClusterState } from "../model/records/cluster-rollout.ts";
 import type { InventoryNode } from "../model/records/node-inventory.ts";
 import type { Revision } from "../model/records/plan-record.ts";
-import { revisionsOf } from "../model/records/rollout.ts";
+import { plansDigest, revisionsOf } from "../model/records/rollout.ts";
+import { SECOND } from "../time/clock.ts";
 import { loadRevisions } from "./cluster-context.ts";
 import { BOUNDED, clustersIn, namesIn, PAGE, readNamed } from "./cluster-rollouts.ts";
 import { keys, ranges } from "./keys.ts";
@@ -99,6 +101,11 @@ async function factsOf(table: Table, records: Records, kinds: NodeKinds | undefi
   };
 }
 
+/** `run` and `wait` poll several times a second, and one cluster may have thousands of nodes to unpack. */
+const KEPT_MS = 30 * SECOND;
+const MAX_KEPT = 1000;
+const caches = new WeakMap<Table, LRUCache<string, ClusterFacts>>();
+
 /** In name order. It keeps a few hundred bytes of each cluster. */
 async function readClusterFacts(table: Table, context: RolloutContext): Promise<ClusterFacts[]> {
   const { rollout } = context;
@@ -107,8 +114,13 @@ async function readClusterFacts(table: Table, context: RolloutContext): Promise<
   const present = TAKING_PART.filter((state) => [...context.stateCounts.values()].some((counts) => counts[state]));
   const names = [...new Set(namesIn(await clustersIn(table, rollout, present)))].sort();
   const scan = inventoryScanner(table);
+  const onRequest = isAnalysedOnRequest(context);
   // A few clusters may lie far apart in a large fleet, and a scan would read those between them.
-  const read = isAnalysedOnRequest(context) ? (cluster: ClusterRecord) => readInventoryNodes(table, cluster) : scan;
+  const read = onRequest ? (cluster: ClusterRecord) => readInventoryNodes(table, cluster) : scan;
+  const cache = onRequest
+    ? once(caches, table, () => new LRUCache<string, ClusterFacts>({ max: MAX_KEPT }))
+    : undefined;
+  const common = `${rollout.id} ${plansDigest(rollout)} ${Math.floor(context.now / KEPT_MS)}`;
   const facts: ClusterFacts[] = [];
   for (const page of chunksOf(names, PAGE)) {
     const clusterRollouts = await readNamed(table, rollout, page);
@@ -121,7 +133,11 @@ async function readClusterFacts(table: Table, context: RolloutContext): Promise<
       const cluster = clusters[index];
       if (!cluster || clusterRollout.dropped) continue;
       const records = { cluster, clusterRollout, readNodes: () => read(cluster) };
-      facts.push(await factsOf(table, records, await kindsInRollout({ rollout, revisions }, records)));
+      const key = `${common} ${cluster.name} ${table.revisionOf(cluster)} ${table.revisionOf(clusterRollout)}`;
+      const own =
+        cache?.get(key) ?? (await factsOf(table, records, await kindsInRollout({ rollout, revisions }, records)));
+      cache?.set(key, own);
+      facts.push(own);
     }
   }
   return facts;

@@ -9,6 +9,7 @@ import type { Counts } from "../../../shared/engine/rollout/assess-stage.ts";
 import { findCoverage, type StagedCluster } from "../../../shared/engine/rollout/coverage.ts";
 import type { Coverage } from "../../../shared/model/api/findings.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
+import { ranges } from "../../../shared/state/keys.ts";
 import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { NEW, OLD, recipeUpgrade, SERVERS } from "../../support/documents.ts";
 import { aContext } from "../../support/engine.ts";
@@ -181,6 +182,18 @@ describe("what failures have in common", () => {
     const status = await failing({ ...fleet, "prod-1": ARM }, failed, node);
     expect([status.counts.Failed, status.commonToFailures]).toEqual([failed.length, undefined]);
   });
+});
+
+it("a status that is polled does not unpack the same nodes again, and still sees a change at once", async () => {
+  const t = await useMachines({ "canary-1": {}, "prod-1": ARM });
+  await t.home.apply(documents({ stages: [{ ...CANARY, soak: "1h" }, { name: "prod" }] }));
+  await t.untilReason("Soaking");
+  const first = kindsIn(await t.status());
+  const query = vi.spyOn(t.home.home.store, "query");
+  expect([first, kindsIn(await t.status())]).toEqual(Array(2).fill(["prod architecture arm64 1"]));
+  expect(query.mock.calls.map(([{ partition }]) => partition)).not.toContain(ranges.nodeInventory().partition);
+  await t.api.skip({ ...UPGRADE, cluster: "prod-1" });
+  expect(kindsIn(await t.status())).toBeUndefined();
 });
 
 it("a large fleet is analysed in the background, and its status reads no cluster for that", async () => {
