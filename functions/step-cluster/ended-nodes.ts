@@ -1,5 +1,6 @@
 // Keeps the inventory true while a cluster is half upgraded, without listing all its nodes after each one.
 
+import { CallPostponed } from "../../shared/agent/calls.ts";
 import { sameData } from "../../shared/data/digest.ts";
 import type { ClusterReader } from "../../shared/engine/cluster-reader.ts";
 import type { ClusterContext, Decision } from "../../shared/engine/context.ts";
@@ -29,7 +30,8 @@ async function readApiServerVersion(client: Pick<ClusterReader, "read">): Promis
   try {
     return (await client.read({ kind: "identity" })).version;
   } catch (error) {
-    if (error instanceof ClusterError) return undefined;
+    // The results of the round's actions are not stored yet, and must not be lost for this.
+    if (error instanceof ClusterError || error instanceof CallPostponed) return undefined;
     throw error;
   }
 }

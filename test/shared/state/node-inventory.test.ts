@@ -1,10 +1,15 @@
 import { randomBytes } from "node:crypto";
 import { describe, expect, it, vi } from "vitest";
-import { ranges } from "../../../shared/state/keys.ts";
+import { recordEndedNodes } from "../../../functions/step-cluster/ended-nodes.ts";
+import { CallPostponed } from "../../../shared/agent/calls.ts";
+import { keys, ranges } from "../../../shared/state/keys.ts";
 import { clustersWithNodes } from "../../../shared/state/node-inventory.ts";
+import { CLUSTER } from "../../../shared/state/record-types.ts";
 import { createTable } from "../../../shared/state/table.ts";
+import { createState } from "../../../shared/state/transaction.ts";
 import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { NEW, OLD } from "../../support/documents.ts";
+import { aContext, aServer } from "../../support/engine.ts";
 import { server, servers, worker } from "../../support/nodes.ts";
 import { allOf, documents, FAILS, useFleet } from "../../support/sandbox-fleet.ts";
 
@@ -121,4 +126,14 @@ it("scans a fleet in name order with a few queries, and forgets a deleted cluste
   expect(found).toEqual(names.filter((name) => name !== "a-b").map((name) => [name, [`of-${name}`]]));
   expect(Object.keys(await scan(t, "c1207"))).toEqual(["c1208", "c1209"]);
   expect(await stored(t)).toHaveLength(names.length - 1);
+});
+
+it("does not stop a step to wait for an agent, just to learn the API server's version", async () => {
+  const t = await useFleet();
+  const state = createState(t.home.home.store, t.home.home.queue, t.world.timeline);
+  const cluster = await state.table.get(CLUSTER, keys.cluster("edge"));
+  const agent = { read: () => Promise.reject(new CallPostponed(0)) };
+  const seen = aServer("s1", { kubeletVersion: NEW });
+  await recordEndedNodes(state, agent, { ...aContext(), cluster }, new Map([["s1", seen]]));
+  expect(await versions(t)).toEqual([NEW]);
 });
