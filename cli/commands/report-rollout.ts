@@ -25,12 +25,15 @@ async function* joinStartsAndEnds(pages: AsyncIterable<NodeChange[]>, outcomes: 
     const ended: NodeChange[] = [];
     for (const change of page) {
       const key = `${change.cluster} ${change.node} ${change.plan}`;
-      const startedAt = started.get(key)?.startedAt;
-      if (change.outcome === "InProgress") started.set(key, change);
-      else {
+      const earlier = started.get(key);
+      if (change.outcome === "InProgress") {
+        // Its end is not on record, as after a restore.
+        if (earlier) ended.push(earlier);
+        started.set(key, change);
+      } else {
         started.delete(key);
         const { endedAt, ...rest } = change;
-        ended.push({ ...rest, startedAt, endedAt });
+        ended.push({ ...rest, startedAt: earlier?.startedAt, endedAt });
       }
     }
     yield counted(ended);
@@ -105,6 +108,7 @@ export function reportRollout(
         const parts = Object.entries(outcomes).map(([outcome, amount]) => `${amount} ${outcome}`);
         return [
           all > 0 ? `${count(all, "attempt")} on nodes: ${parts.join(", ")}.` : "No attempt on a node is on record.",
+          "A node that had the target already, was skipped or has yet to start is not listed.",
         ];
       },
       warnings: () => warnings,

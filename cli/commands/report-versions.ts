@@ -1,10 +1,12 @@
 import type { ClusterVersions, NodeVersions } from "../../shared/model/api/reports.ts";
 import { count, listOf } from "../../shared/text/wording.ts";
-import { formatTime } from "../../shared/time/format-time.ts";
+import { DAY } from "../../shared/time/clock.ts";
+import { formatTime, formatTimestamp } from "../../shared/time/format-time.ts";
 import { printReport, type ReportFormat, type Section } from "../output/report.ts";
 import { type PipelineFlags, pagesOf, withSession } from "../session.ts";
 
 const MAX_NAMED = 5;
+const OLD_AFTER_DAYS = 2;
 
 const CSV_COLUMNS = [
   ...["cluster", "distribution", "cluster_version", "cluster_end_of_life", "cluster_supported"],
@@ -37,6 +39,7 @@ function tableRows(item: ClusterVersions): Record<string, string | undefined>[] 
       "OS image": node?.osImage,
       "OS support": node?.osImage && formatSupport(node.osEndOfLife, node.osSupported),
       Kernel: node?.kernel,
+      "Last read": node ? undefined : item.observedAt && formatTimestamp(item.observedAt),
       Problem: node ? undefined : problemOf(item),
     };
   });
@@ -69,8 +72,11 @@ class Totals {
   #osEnded = 0;
   #unread = 0;
   #silent = 0;
+  #old = 0;
 
-  add({ distribution, version, endOfLife, supported, reason, nodesUnknown, nodes }: ClusterVersions): void {
+  add(item: ClusterVersions, generatedAt: string): void {
+    const { distribution, version, endOfLife, supported, observedAt, reason, nodesUnknown, nodes } = item;
+    if (!reason && observedAt && Date.parse(generatedAt) - Date.parse(observedAt) > OLD_AFTER_DAYS * DAY) this.#old++;
     this.#clusters[supported === undefined ? "unknown" : supported ? "yes" : "no"]++;
     this.#nodes += nodes.length;
     if (reason && reason !== "NotImported") this.#silent++;
@@ -104,6 +110,8 @@ class Totals {
         `The nodes of ${count(this.#unread, "cluster")} have not been read yet. A running pipeline reads every cluster regularly, by default every 12 hours.`,
       this.#silent > 0 &&
         `The last read of ${count(this.#silent, "cluster")} failed, so the versions shown may be out of date. To see why: fleetroll get clusters`,
+      this.#old > 0 &&
+        `The last read of ${count(this.#old, "cluster")} is over ${OLD_AFTER_DAYS} days old, so the versions shown may be out of date. Clusters are read while a pipeline runs: fleetroll serve`,
     ].filter((warning) => warning !== false);
   }
 }
@@ -118,7 +126,7 @@ export function reportVersions(
     const totals = new Totals();
     async function* pages(): AsyncIterable<ClusterVersions[]> {
       for await (const page of pagesOf(async (after) => (after ? api.reportVersions({ selector, after }) : first))) {
-        for (const item of page) totals.add(item);
+        for (const item of page) totals.add(item, generatedAt);
         yield page;
       }
     }

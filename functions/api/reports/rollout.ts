@@ -1,19 +1,22 @@
 // A rollout's evidence comes from the audit trail, since the next rollout replaces its tasks.
 
+import { countClusters } from "../../../shared/engine/rollout/assess-stage.ts";
 import { describeOverride } from "../../../shared/engine/rollout/origin.ts";
 import { UserError } from "../../../shared/errors.ts";
 import type { Input, Output } from "../../../shared/model/api/operations.ts";
 import type { NodeChange, ReportedEvent } from "../../../shared/model/api/reports.ts";
 import { isShortName } from "../../../shared/model/names.ts";
+import { type ClusterState, clusterStateSchema } from "../../../shared/model/records/cluster-rollout.ts";
 import type { Event, EventType } from "../../../shared/model/records/event.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
+import { readClusterRollouts, readStateCounts } from "../../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { CLUSTER_ROLLOUT, EVENT, ROLLOUT, UPGRADE } from "../../../shared/state/record-types.ts";
 import { liveUpgrades } from "../../../shared/state/rollouts.ts";
 import { createTable, type Table } from "../../../shared/state/table.ts";
 import type { State } from "../../../shared/state/transaction.ts";
-import { quoted } from "../../../shared/text/wording.ts";
+import { count, listOf, quoted } from "../../../shared/text/wording.ts";
 import { HOUR, isoTime } from "../../../shared/time/clock.ts";
 import { formatTime } from "../../../shared/time/format-time.ts";
 import { rolloutItem } from "../list-history.ts";
@@ -22,6 +25,8 @@ import { bytesOf, MAX_LIST_BYTES } from "../reply-size.ts";
 import { textFor } from "../views.ts";
 
 const SCANNED_PER_PAGE = 500;
+const MAX_NAMED = 20;
+const NOT_SUCCEEDED = clusterStateSchema.options.filter((state) => state !== "succeeded");
 /** Events of a rollout go on for a moment after the next has begun, until its clusters have joined that one. */
 const LINGERS_MS = HOUR;
 
@@ -87,16 +92,36 @@ async function checkPruned({ table, rollout }: Subject): Promise<string | undefi
   return `This report is incomplete: retention has deleted ${which}, and the rollout began at ${formatTime(rollout.createdAt)}. Nodes and commands from then are missing.`;
 }
 
+/** A cluster that was passed over may have no event and no node. Those that a newer rollout has taken over are only counted. */
+async function checkLeftOut({ table, rollout }: Subject): Promise<string | undefined> {
+  const stages = [...(await readStateCounts(table, rollout)).values()];
+  const amountIn = (states: ClusterState[]): number =>
+    stages.reduce((total, counts) => total + countClusters(counts, states), 0);
+  const states = NOT_SUCCEEDED.filter((state) => amountIn([state]) > 0);
+  if (states.length === 0) return undefined;
+  const pages = await Promise.all(
+    states.map((standing) => readClusterRollouts(table, rollout, { standing, limit: MAX_NAMED })),
+  );
+  const named = pages
+    .flatMap(({ clusterRollouts }) => clusterRollouts)
+    .slice(0, MAX_NAMED)
+    .map(({ cluster, why }) => (why ? `${cluster} (${why.reason})` : cluster));
+  const amount = amountIn(states);
+  const names = named.length === 0 ? "" : `${amount > named.length ? ", such as" : ":"} ${listOf(named, MAX_NAMED)}`;
+  return `${count(amount, "cluster")} ${amount === 1 ? "has" : "have"} not succeeded in this rollout${names}. To see what each runs now: fleetroll report versions`;
+}
+
 export async function reportRollout(state: State, { name }: Input<"reportRollout">): Promise<Output<"reportRollout">> {
   const subject = await loadSubject(state, name);
   const { upgrade, rollout } = subject;
   const pruned = await checkPruned(subject);
+  const leftOut = await checkLeftOut(subject);
   const unrecorded = `An earlier version of fleetroll did not record with this rollout who applied it${rollout.origin ? "" : ", nor its nodes' Plans and versions"}. For what the audit trail says: fleetroll get events ${rollout.upgrade}`;
   return {
     ...(await rolloutItem(state, upgrade, rollout)),
     generatedAt: isoTime(state.clock.now()),
     complete: pruned === undefined,
-    warnings: [pruned ?? [], rollout.origin?.by === undefined ? unrecorded : []].flat(),
+    warnings: [pruned ?? [], rollout.origin?.by === undefined ? unrecorded : [], leftOut ?? []].flat(),
   };
 }
 

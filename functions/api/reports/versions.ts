@@ -24,7 +24,10 @@ function versionsOf({ cluster, nodes }: ClusterWithNodes, support: SupportTable,
     return { ...nodeFacts(node), endOfLife: end, supported: isSupported(end, now), ...ofOs };
   });
   const version = inventory?.oldest ?? inventory?.version;
-  const end = endOf(version);
+  // With long-term support, a newer version may end before the oldest does.
+  const own = endOf(version);
+  const ends = listed.flatMap((node) => (node.supported === false || own ? (node.endOfLife ?? []) : []));
+  const [end] = [...(own ? [own] : []), ...ends].sort();
   const supported = isSupported(end, now);
   return {
     ...{ cluster: name, distribution: inventory?.distribution, version, endOfLife: end },

@@ -76,7 +76,8 @@ export function taskEvents(clusterRollout: ClusterRollout, { before, after }: Ta
 /** `to` is what the run aims for, whether or not it gets there. A kernel is known only once the node runs it. */
 function versionsChangedBy({ part, from, version: to, phase, os }: NodeTask, run: Run): Partial<NewEvent> {
   if (isPreparatoryPart(part)) return {};
-  if (run.kubernetes || part) return { component: run.kubernetes ? "kubelet" : "control-plane", from, to };
+  if (run.kubernetes) return { component: "kubelet", from, to };
+  if (part) return { component: "control-plane", from: run.replaces, to };
   if (!run.os) return { component: "plan", from: run.replaces, to };
   const result = phase === "Succeeded" && { to: os?.rebooted ? os.kernel : run.replaces, os };
   return { component: "kernel", from: run.replaces, ...result };

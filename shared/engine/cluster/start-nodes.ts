@@ -8,7 +8,7 @@ import type { NodeView } from "../../model/observations.ts";
 import type { Plan } from "../../model/plan.ts";
 import { isKubernetesUpgrade } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
-import { isKubeletPart, isPreparatoryPart } from "../../model/recipe.ts";
+import { isControlPlanePart, isKubeletPart, isPreparatoryPart } from "../../model/recipe.ts";
 import type { ClusterCondition } from "../../model/records/cluster-rollout.ts";
 import type { ActiveTask, NodeTask, Run, TaskChange } from "../../model/records/node-task.ts";
 import { compareToTarget } from "../../model/version.ts";
@@ -58,6 +58,8 @@ interface Startable {
   /** It has the version already, from a run that did not finish. */
   onlyVerify: boolean;
   staticPods?: string[];
+  /** For a step that upgrades only the control plane: the version of the node's API server. */
+  apiServer?: string;
   wayBack?: Pick<Run, "target" | "origin" | "saves" | "saved" | "revert">;
 }
 
@@ -200,7 +202,10 @@ async function checkCanStart(context: ReconcileContext, plan: Plan, task: NodeTa
   const staticPods = await listStaticPods(reader, node, toRunSettings(plan));
   const onlyVerify = work.kind === "verify";
   const wayBack = await findWayBack(context, plan, task, node);
-  return { kind: "startable", task, node, onlyVerify, staticPods, wayBack };
+  const apiServer = isControlPlanePart(task.part)
+    ? apiServerVersion(node, await readComponents(reader, [node]))
+    : undefined;
+  return { kind: "startable", task, node, onlyVerify, staticPods, apiServer, wayBack };
 }
 
 /** What a recipe's run must know for its node to revert, or to be rolled back later. */
@@ -288,7 +293,7 @@ async function startIfAdmitted(context: ReconcileContext, plan: Plan, chosen: St
 export function startTask(
   { now, rollout, upgrade }: Pick<ReconcileContext, "now" | "rollout" | "upgrade">,
   plan: Plan,
-  { task, node, onlyVerify, staticPods, wayBack }: Startable,
+  { task, node, onlyVerify, staticPods, apiServer, wayBack }: Startable,
 ): ActiveTask {
   const toInspect = chooseInspection(plan, node, task.version) !== undefined;
   const step = onlyVerify ? "verify" : (listSteps(plan, upgrade.resource.spec, toInspect)[0] ?? "upgrade");
@@ -304,7 +309,9 @@ export function startTask(
       id: digestOf([rollout.id, task.cluster, task.node, task.plan, now], 12),
       revision: task.revision,
       rollout: rollout.number,
-      replaces: plan.os ? node.kernel : isKubernetesUpgrade(plan) ? undefined : doneMarkOf(node, task.plan)?.version,
+      replaces:
+        apiServer ??
+        (plan.os ? node.kernel : isKubernetesUpgrade(plan) ? undefined : doneMarkOf(node, task.plan)?.version),
       tick: rollout.tick,
       restore: upgrade.restored?.at,
       staticPods,

@@ -53,7 +53,7 @@ const runSchema = z.object({
   revision: z.string().optional(),
   /** The number of the rollout that began it. Its cluster may join another before it ends. */
   rollout: z.number().optional(),
-  /** What the node had when it began: with `os` its kernel, and with a Plan that leaves Kubernetes alone that Plan's version. */
+  /** What it replaces, unless that is the kubelet: the version of the kernel, of the API server, or of the Plan. */
   replaces: z.string().optional(),
   /** It moves the node's kubelet to the task's version. */
   kubernetes: z.boolean(),

@@ -65,6 +65,18 @@ it("prints both reports in every format, with users' text as text", async () => 
   expect(versions.text.stdout).toMatch(/^edge +w1 +v1\.33\.4\+k3s1 +ended 2026-06-28$/m);
 });
 
+it("says when each cluster was last read, and warns if that was long ago", async () => {
+  const cli = useCli();
+  const world = new SandboxWorld(Date.UTC(2020, 0, 6));
+  onTestFinished(() => world.close());
+  const home = await world.addHome(await openHome(cli.home, "create", world.timeline));
+  await world.addCluster({ name: "edge", nodes: [server("s1")] });
+  await home.stop();
+  const { stdout } = await cli.run(["report", "versions", "-o", "markdown"]);
+  expect(stdout).toMatch(/^\| edge .* Mon 2020-01-06 00:00:00 UTC \|/m);
+  expect(stdout).toContain("The last read of 1 cluster is over 2 days old");
+});
+
 it("takes back the support table that it prints, and names the line of each fault in one", async () => {
   const cli = useCli();
   const { stdout } = await cli.run(["support-table", "show"]);

@@ -74,7 +74,7 @@ it("has an old rollout's commands, overrides and nodes, and nothing of the next 
   expect(await t.api.reportRollout({ name: "up-1" })).toMatchObject({
     phase: "Succeeded",
     complete: true,
-    warnings: [],
+    warnings: [expect.stringMatching(/^1 cluster has not succeeded in this rollout\. /)],
   });
 
   expect(await eventsOf(t, "up")).toEqual([
@@ -213,5 +213,25 @@ describe("events of a period", () => {
     const page = await t.api.listEvents({ since: noon(5), until: noon(6), limit: 2 });
     expect([page.items.map(({ message }) => message), page.next]).toEqual([["5th"], undefined]);
     await expect(t.api.listEvents({ since: noon(6), until: noon(5) })).rejects.toThrow("--since is after --until");
+  });
+});
+
+it("has a control plane's own version, where the server's kubelet is behind it", async () => {
+  const t = await useDistribution("kubeadm", { s1: { version: "v1.33.2", controlPlane: "v1.33.5" } });
+  await t.runRecipe();
+  expect(await endsOf(t, "up")).toEqual([
+    "edge/s1 control-plane v1.33.5 v1.34.3 Succeeded",
+    "edge/s1 kubelet v1.33.2 v1.34.3 Succeeded",
+  ]);
+});
+
+it("names the clusters that a successful rollout has left behind, though no event or node does", async () => {
+  const t = await useRings(["prod-1", "prod-2"]);
+  t.clusters["prod-2"].takeApiAway();
+  await t.home.apply(documents({ stages: [{ name: "prod", maxUnreachable: 1 }] }));
+  await t.ended();
+  expect(await t.api.reportRollout({ name: "up" })).toMatchObject({
+    phase: "Succeeded",
+    warnings: [expect.stringMatching(/^1 cluster has not succeeded in this rollout: prod-2 \(Unreachable\)\./)],
   });
 });

@@ -111,3 +111,10 @@ it("matches an OS at the end of a word, leaves a vendor's platform unknown, and 
   const midnight = Date.parse("2025-11-12");
   expect([midnight - 1, midnight].map((now) => isSupported("2025-11-11", now))).toEqual([true, false]);
 });
+
+it("does not call a cluster supported for its oldest node, when a newer node's support has ended", async () => {
+  const t = await useVersions();
+  const kubernetes = { "1.31": "2035-01-01", "1.35": "2026-12-31" };
+  await t.api.setSupportTable({ table: { updated: "2027-01-01", kubernetes } });
+  expect((await t.report()).items[0]).toMatchObject({ cluster: "mixed", endOfLife: "2026-12-31", supported: false });
+});
