@@ -54,7 +54,7 @@ export async function pastStatus(
   return {
     ...{ upgrade: rollout.upgrade, rollout: name, rollback: rollbackIn(rollout), phase, ...end },
     ...{ ended: true, inProgress: 0, deferred: 0, targets: targetsIn(rollout) },
-    newest: rolloutName({ upgrade: rollout.upgrade, number: upgrade.newest }),
+    newest: upgrade.newest > upgrade.buried ? rolloutName({ ...rollout, number: upgrade.newest }) : undefined,
     stages: pastStages(rollout, stateCounts, end),
     counts: phaseCounts(rollout, [...stateCounts.values()]),
     warnings: movedOn > 0 ? [notListed] : [],

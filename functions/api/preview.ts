@@ -58,7 +58,7 @@ import {
   requireSameTargets,
   withinPage,
 } from "./preview-pages.ts";
-import { stageNameOf, targetsIn } from "./views.ts";
+import { conditionFor, stageNameOf, targetsIn } from "./views.ts";
 
 /** The clusters that a `run` names come in one request, however many they are. */
 export const A_PAGE_AT_ONCE = { concurrency: CLUSTERS_PER_PAGE };
@@ -123,7 +123,9 @@ export async function previewOfCluster(
     const stageWait = checkClusterTurn(upgrade, rollout, clusterRollout);
     const approval =
       stageWait?.reason === "WaitingForStage" ? checkApproval(upgrade, rollout, clusterRollout.stage) : undefined;
-    const waits: Blocker[] = [held?.why, stageWait, approval, clusterPause(records)].filter((why) => why !== undefined);
+    // Pinned, or else the command would approve the rollout that these files have yet to replace.
+    const ofStage = [stageWait, approval].map((why) => conditionFor(records, why));
+    const waits: Blocker[] = [held?.why, ...ofStage, clusterPause(records)].filter((why) => why !== undefined);
     const nodeKinds = found.nodeKinds && (await kindsFrom(found.nodeKinds));
     return { ...nothing, ...found, nodeKinds, waits: hasWork(found) ? [...waits, ...found.waits] : [] };
   } catch (error) {

@@ -27,13 +27,14 @@ import { readStateCounts } from "../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { endsByCalendar } from "../../shared/state/openings.ts";
 import { RESOLUTION, ROLLOUT } from "../../shared/state/record-types.ts";
-import { loadCondition, loadRolloutContext, newestRollout } from "../../shared/state/rollouts.ts";
+import { loadRolloutContext, newestRollout } from "../../shared/state/rollouts.ts";
 import type { State } from "../../shared/state/transaction.ts";
 import { count, quoted } from "../../shared/text/wording.ts";
 import { durationMs, formatDuration } from "../../shared/time/duration.ts";
 import { upgradeNamed } from "./lookup.ts";
 import { pastStatus } from "./past-status.ts";
 import { listClusters } from "./status-clusters.ts";
+import { loadShownCondition } from "./status-condition.ts";
 import type { RolloutRecords } from "./steer/command.ts";
 import { conditionFor, explained, phaseCounts, rollbackIn, targetsIn, textFor, timeOf } from "./views.ts";
 
@@ -102,11 +103,11 @@ async function stageStatus(
   const open = phase === "Pending" || phase === "Running";
   const stopped = open ? checkStopped(upgrade, rollout) : undefined;
   const culprit = standing && { stage: name, standing };
-  const { why, clusterRollout } = await loadCondition(state, context, {
+  const { why, clusterRollout, allIntended } = await loadShownCondition(state, context, {
     why: stopped ?? stage.why ?? (standing ? undefined : unverified),
     culprit,
   });
-  const waits = open && !stopped && why && isWaiting(why, [counts], context.slots.get(name));
+  const waits = open && !stopped && why && isWaiting(why, [counts], context.slots.get(name), allIntended);
   return {
     name,
     phase,
@@ -146,7 +147,7 @@ async function statusOfRollout(state: State, shown: RolloutRecords, detail: Deta
   const { upgrade, rollout, resolution } = shown;
   const context = await loadRolloutContext(state, upgrade, rollout);
   const assessment = assess(context);
-  const { why, clusterRollout } = await loadCondition(state, context, assessment);
+  const { why, clusterRollout, allIntended } = await loadShownCondition(state, context, assessment);
   const phase = shownPhase(assessment.phase, rollout.phase);
   const busy = [...context.slots.values()].reduce((total, held) => total + held, 0);
   const settled = upgrade.deletedAt !== undefined || !isCatchingUp(upgrade, rollout);
@@ -155,7 +156,9 @@ async function statusOfRollout(state: State, shown: RolloutRecords, detail: Deta
   // A pause still matters after the end: it blocks late clusters and the next target.
   const pause = hasEnded(phase) && upgrade.deletedAt === undefined ? checkPaused(upgrade) : undefined;
   const waits =
-    (phase === "Pending" || phase === "Running") && why && isWaiting(why, [...context.stateCounts.values()], busy);
+    (phase === "Pending" || phase === "Running") &&
+    why &&
+    isWaiting(why, [...context.stateCounts.values()], busy, allIntended);
   let found: Promise<Opening[]> | undefined;
   const openings = (): Promise<Opening[]> => (found ??= loadOpenings(state, context));
   const findings = detail === "brief" ? undefined : await loadFindings(state, context, assessment);
@@ -224,7 +227,8 @@ async function rolloutOf({ table }: State, upgrade: UpgradeRecord, name: string)
 
 async function statusOfNamed(state: State, upgrade: UpgradeRecord, name: string, detail: Detail): Promise<Status> {
   const rollout = await rolloutOf(state, upgrade, name);
-  if (rollout.number < upgrade.newest) return pastStatus(state, upgrade, rollout, detail !== "full");
+  if (rollout.number < upgrade.newest || rollout.number <= upgrade.buried)
+    return pastStatus(state, upgrade, rollout, detail !== "full");
   const resolution = await state.table.get(RESOLUTION, keys.resolution(rollout.upgrade));
   return statusOfRollout(state, { upgrade, rollout, resolution }, detail);
 }

@@ -1,6 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { pinCommands, withoutCommands } from "../../../shared/engine/conditions/commands.ts";
 import { displayPhase } from "../../../shared/model/phases.ts";
+import { resourceSchema } from "../../../shared/model/resource.ts";
 import { MINUTE } from "../../../shared/time/clock.ts";
 import { NEWER } from "../../support/documents.ts";
 import { UPGRADE } from "../../support/sandbox-cluster.ts";
@@ -11,22 +12,15 @@ const STAGES = [CANARY, { name: "prod", approval: true }];
 
 describe("a command in a message", () => {
   it.each([
-    ["To go on: fleetroll retry up", "To go on: fleetroll retry up PIN"],
-    [
-      "fleetroll retry a.b c.d/e.f. Or: fleetroll skip a.b c.d",
-      "fleetroll retry a.b c.d/e.f PIN. Or: fleetroll skip a.b c.d PIN",
-    ],
-    ["fleetroll skip up --stage s To try", "fleetroll skip up --stage s PIN To try"],
-    [
-      "fleetroll rollback up edge/NODE. Or fleetroll explain edge",
-      "fleetroll rollback up edge/NODE PIN. Or fleetroll explain edge",
-    ],
-    [
-      "fleetroll skip up CLUSTER, or fleetroll resume --all",
-      "fleetroll skip up CLUSTER PIN, or fleetroll resume --all",
-    ],
-  ])("is pinned once: %s", (message, expected) => {
-    const pinned = pinCommands(message, "a.b-7");
+    "To go on: fleetroll retry a.b PIN",
+    "Try: fleetroll retry a.b c.d/e.f PIN. Or: fleetroll skip a.b c.d PIN",
+    "Or: fleetroll skip a.b --stage s PIN To try",
+    "Try: fleetroll rollback a.b edge/NODE PIN. Or: fleetroll explain edge",
+    "Or: fleetroll skip a.b CLUSTER PIN, or: fleetroll resume --all",
+    "It was paused (run fleetroll resume a.b when the sale is over). To go on: fleetroll resume a.b PIN",
+    "First: fleetroll abort other. To undo one: fleetroll rollback UPGRADE",
+  ])("is pinned once, if it is fleetroll's own and for that Upgrade: %s", (expected) => {
+    const pinned = pinCommands(expected.replaceAll(" PIN", ""), "a.b-7");
     expect([pinned, pinCommands(pinned, "a.b-8")]).toEqual(
       Array(2).fill(expected.replaceAll("PIN", "--rollout a.b-7")),
     );
@@ -35,6 +29,8 @@ describe("a command in a message", () => {
   it("is left out with its sentence, unless nothing else is said", () => {
     const message = "It has failed. Fix it: fleetroll retry up edge. To see why: fleetroll explain edge";
     expect(withoutCommands(message, "up-1")).toBe("It has failed. To see why: fleetroll explain edge");
+    const quoting = "It was aborted by ann (fleetroll retry up did not help).";
+    expect(withoutCommands(`${quoting} To go on: fleetroll retry up`, "up-1")).toBe(quoting);
     expect(withoutCommands("Try: fleetroll retry up", "up-1")).toBe("Try: fleetroll retry up --rollout up-1");
   });
 });
@@ -52,6 +48,15 @@ it("a notification's command is refused once a newer rollout asks for the same a
   await expect(t.api.approve({ ...UPGRADE, stage: "prod", rollout: "up-1" })).rejects.toThrow("not the newest");
   await t.api.approve({ ...UPGRADE, stage: "prod", rollout: "up-2" });
   expect((await t.ended()).phase).toBe("Succeeded");
+});
+
+it("a plan's command does not approve the rollout that the files would replace", async () => {
+  const t = await useRings(["canary-1", "prod-1"]);
+  await t.home.apply(documents({ stages: STAGES }));
+  await t.untilReason("ApprovalNeeded");
+  const resources = documents({ stages: STAGES }, { version: NEWER }).map((each) => resourceSchema.parse(each));
+  const { waits } = (await t.api.preview({ resources })).items[0].clusters[1];
+  expect(waits.at(-1)?.message).toMatch(/fleetroll approve up prod --rollout up-2$/);
 });
 
 describe("an older rollout", () => {
@@ -92,6 +97,16 @@ describe("an older rollout", () => {
     expect(JSON.stringify([old, ...others])).not.toMatch(STEERING);
     const events = (await t.events()).filter(({ message }) => STEERING.test(message));
     expect(events.map(({ message }) => message.split(" ").at(-1))).toEqual(["up-1", "up-1", "up-1"]);
+  });
+
+  it("keeps its own stages when its Upgrade's name is used again, also before that has a rollout", async () => {
+    const t = await useRings(["canary-1"]);
+    await t.home.apply(documents({ stages: [CANARY] }));
+    await t.ended();
+    await t.api.delete({ kind: "upgrades", name: "up" });
+    await t.home.apply(documents({ schedule: { cron: "0 2 * * 6" } }));
+    const { stages, newest, revision } = await t.api.status({ ...UPGRADE, rollout: "up-1" });
+    expect([stages, newest, revision]).toMatchObject([[{ name: "canary", phase: "Succeeded" }], undefined, undefined]);
   });
 
   it.each(["up-9", "other-1", "1", "up-01"])("is not found as %s", async (rollout) => {

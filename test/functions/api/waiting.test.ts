@@ -92,6 +92,16 @@ it.each([
   expect(formatStatus(status)).toContainEqual(expect.stringMatching(`^canary +${word} +.*1 Succeeded +${reason}$`));
 });
 
+it("does not hide one cluster's stuck node behind another's freeze", async () => {
+  const t = await useFleet({ a: {}, b: {} });
+  t.clusters.b.script({ imagePull: true });
+  await t.home.apply([cluster("a", FREEZE), ...documents({}, { jobActiveDeadlineSecs: 3600 })]);
+  const status = await t.statusAfter(4 * MINUTE);
+  expect(status.clusters.map(({ phase }) => phase)).toEqual(["Blocked", "Blocked"]);
+  expect([status, ...status.stages].map(displayPhase)).toEqual(["Running", "Running"]);
+  expect(status.reason).toBe(status.clusters[1].reason);
+});
+
 it("counts no progress for a cluster that has no node to upgrade", async () => {
   const t = await useFleet();
   await t.home.apply(documents({}, { nodeSelector: { matchLabels: { gpu: "yes" } } }));
