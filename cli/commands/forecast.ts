@@ -1,5 +1,5 @@
 import { UserError } from "../../shared/errors.ts";
-import type { Forecast } from "../../shared/model/api/forecast.ts";
+import { type Forecast, MAX_NODE_TIME_MS } from "../../shared/model/api/forecast.ts";
 import { SECOND } from "../../shared/time/clock.ts";
 import { parseDurationFlag } from "../arguments.ts";
 import { type FileFlags, namesFiles } from "../input/read-resources.ts";
@@ -28,8 +28,8 @@ async function forecastFiles(upgrade: string | undefined, options: ForecastFlags
 
 export async function forecast(upgrade: string | undefined, options: ForecastFlags): Promise<void> {
   const { nodeTime, approvalTime, output } = options;
-  if (nodeTime !== undefined && parseDurationFlag("--node-time", nodeTime) < SECOND)
-    throw new UserError("--node-time must be at least 1s.");
+  const nodeMs = nodeTime === undefined ? SECOND : parseDurationFlag("--node-time", nodeTime);
+  if (nodeMs < SECOND || nodeMs > MAX_NODE_TIME_MS) throw new UserError("--node-time must be from 1s to 7d.");
   if (approvalTime !== undefined) parseDurationFlag("--approval-time", approvalTime);
   if (namesFiles(options)) return printEach(await forecastFiles(upgrade, options), output, formatForecast);
   if (upgrade === undefined)

@@ -16,7 +16,7 @@ function cell(time: string | undefined): string | undefined {
 
 function noteOn({ start, end, approval, approvalAt, reason }: StageForecast): string | undefined {
   if (reason) return `no end (${reason})`;
-  if (approval) return `needs approval${approvalAt ? ` by ${cell(approvalAt)}` : ""}`;
+  if (approval) return `needs approval${approvalAt ? ` from ${cell(approvalAt)}` : ""}`;
   return (start ?? end) === undefined ? "nothing to upgrade" : undefined;
 }
 

@@ -42,7 +42,10 @@ export function formatUntil({ waiting }: Pick<State, "waiting">): string | undef
 
 /** To the minute, since it is an estimate. */
 export function formatExpectedEnd({ estimatedEndAt }: Status): string | undefined {
-  return estimatedEndAt && `Expected to end ${formatTime(Math.ceil(Date.parse(estimatedEndAt) / MINUTE) * MINUTE)}.`;
+  return (
+    estimatedEndAt &&
+    `Expected to end ${formatTime(Math.ceil(Date.parse(estimatedEndAt) / MINUTE) * MINUTE)}, if nothing fails or waits for a person.`
+  );
 }
 
 export function headline(subject: string, state: State): string {

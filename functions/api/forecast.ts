@@ -1,9 +1,10 @@
 import { sameData } from "../../shared/data/digest.ts";
 import { channelNotRead, RESOLVING } from "../../shared/engine/conditions/target.ts";
 import type { ForecastOptions } from "../../shared/engine/forecast/forecast.ts";
-import { checkPaused } from "../../shared/engine/rollout/stage-gate.ts";
+import { HORIZON } from "../../shared/engine/forecast/play.ts";
 import { stagesOf } from "../../shared/engine/strategy.ts";
 import { findNextRollout } from "../../shared/engine/target/next-rollout.ts";
+import { targetsDigest } from "../../shared/engine/target/target-set.ts";
 import { UserError } from "../../shared/errors.ts";
 import type { ApiContext } from "../../shared/handler-context.ts";
 import type { Forecast, ForecastChange } from "../../shared/model/api/forecast.ts";
@@ -48,34 +49,46 @@ function whyNoTarget({ choice, sources }: Resolved): Condition {
   return unread === undefined ? (choice.waiting ?? RESOLVING) : channelNotRead(unread);
 }
 
-/** A rollout that has succeeded, or that no longer leads to what was applied, gives way to the next. */
-function chooseRollout({ rollout, started, choice, target }: Resolved): { rollout?: Rollout; isNew: boolean } {
-  if (started) return { rollout, isNew: true };
-  const givesWay = !rollout || rollout.phase === "Succeeded" || choice.waiting !== undefined;
-  const next = givesWay ? findNextRollout(target) : undefined;
-  if (next) return { rollout: next, isNew: true };
-  return { rollout: rollout?.phase === "Succeeded" && choice.waiting ? undefined : rollout, isNew: false };
-}
-
-async function forecastResolved(setting: Setting, resolved: Resolved, options: ForecastOptions): Promise<Forecast> {
+async function forecastRollout(
+  setting: Setting,
+  resolved: Resolved,
+  rollout: Rollout,
+  options: ForecastOptions,
+): Promise<Forecast> {
   const { context, comparison, clusters, calendars } = setting;
-  const { record: upgrade } = resolved;
-  const { rollout, isNew } = chooseRollout(resolved);
-  if (!rollout || (rollout.plans.length === 0 && resolved.sources.length > 0))
-    return withoutRollout(upgrade, whyNoTarget(resolved));
+  const { record: upgrade, stored } = resolved;
+  if (rollout.plans.length === 0 && resolved.sources.length > 0) return withoutRollout(upgrade, whyNoTarget(resolved));
   const revisions = new Map(resolved.revisions.map((revision) => [revision.digest, revision]));
   await loadRevisions(context.table, revisionsOf(rollout), revisions);
   const relabel = await comparison.comparableLabels(await newestRollout(context, upgrade));
-  const now = isNew ? rollout.createdAt : context.clock.now();
-  const subject = { now, upgrade, rollout, revisions, calendars, clusters, isNew, relabel };
+  const isNew = rollout.number !== stored?.number;
+  const [now, replans] = [isNew ? rollout.createdAt : context.clock.now(), rollout.look !== stored?.look];
+  const subject = { now, upgrade, rollout, revisions, calendars, clusters, isNew, replans, relabel };
   const found = await forecastOf(context.table, subject, options);
-  const later = now > resolved.target.now && isNew && !checkPaused(upgrade);
-  const begins = later ? [`The rollout begins at ${formatTime(now)}, by its schedule or minReleaseAge.`] : [];
   return {
-    ...{ upgrade: rollout.upgrade, rollout: isNew ? undefined : rolloutName(rollout), targets: targetsIn(rollout) },
+    upgrade: rollout.upgrade,
+    rollout: isNew ? undefined : rolloutName(rollout),
+    targets: targetsIn(rollout),
     ...found,
-    assumptions: [...begins, ...found.assumptions],
   };
+}
+
+/** Of the newest rollout, unless a schedule or `minReleaseAge` starts another before it has succeeded, or after. */
+async function forecastResolved(setting: Setting, resolved: Resolved, options: ForecastOptions): Promise<Forecast> {
+  const { record: upgrade, rollout, started, choice, target } = resolved;
+  const next = started ? undefined : findNextRollout(target);
+  const isOutdated = rollout?.phase === "Succeeded" && choice.waiting !== undefined;
+  const current = rollout && !isOutdated ? await forecastRollout(setting, resolved, rollout, options) : undefined;
+  if (!next || next.createdAt >= HORIZON) return current ?? withoutRollout(upgrade, whyNoTarget(resolved));
+  const end = Date.parse(current?.end ?? "");
+  const endsFirst = end > setting.context.clock.now() && end <= next.createdAt;
+  // A repetition retries no failed node.
+  const repeatsFailure = rollout?.phase === "Failed" && targetsDigest(rollout.plans) === targetsDigest(next.plans);
+  if (current && (endsFirst || repeatsFailure)) return current;
+  const found = await forecastRollout(setting, resolved, next, options);
+  const replaces = rollout && rollout.phase !== "Succeeded" ? `, and replaces ${rolloutName(rollout)}` : "";
+  const begins = `A new rollout begins at ${formatTime(next.createdAt)}, by the schedule or minReleaseAge${replaces}.`;
+  return { ...found, assumptions: [begins, ...found.assumptions] };
 }
 
 /** It calls no cluster and no channel. */
@@ -84,9 +97,14 @@ export async function forecast(context: ApiContext, input: Input<"forecast">): P
   const upgrade = await upgradeNamed(table, input.upgrade);
   const rollout = await newestRollout(context, upgrade);
   const clusters = (await selectableClusters(table, upgrade)).filter(isLive);
-  const isUnderWay = rollout?.generation === upgrade.generation && !rollout.held && !hasEnded(rollout.phase);
+  // Only an edit or a channel can replace a rollout that has not ended.
+  const stays =
+    rollout?.generation === upgrade.generation &&
+    !rollout.held &&
+    !hasEnded(rollout.phase) &&
+    (rollout.rollback !== undefined || rollout.plans.every(({ channel }) => channel === undefined));
   // A run has one rollout, and its Plans are not among the applied ones.
-  if (rollout && (isUnderWay || upgrade.run)) {
+  if (rollout && (stays || upgrade.run)) {
     const found = await forecastStoredRollout(context, { upgrade, rollout, clusters }, optionsOf(input));
     return { upgrade: rollout.upgrade, rollout: rolloutName(rollout), targets: targetsIn(rollout), ...found };
   }

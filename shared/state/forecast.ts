@@ -7,6 +7,7 @@ import {
   type FleetContext,
   type ForecastCluster,
   isObstructed,
+  isSettled,
 } from "../engine/forecast/clusters.ts";
 import { type ForecastOptions, makeForecast, type RolloutForecast } from "../engine/forecast/forecast.ts";
 import { type Sample, sampleOf } from "../engine/forecast/node-times.ts";
@@ -14,8 +15,8 @@ import { stageOf } from "../engine/rollout/assignment.ts";
 import type { Labels } from "../model/labels.ts";
 import { isPreparatoryPart } from "../model/recipe.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
-import { CLUSTER_STATES } from "../model/records/cluster-rollout.ts";
-import { type Rollout, revisionsOf } from "../model/records/rollout.ts";
+import { CLUSTER_STATES, isStageName } from "../model/records/cluster-rollout.ts";
+import { type Rollout, revisionsOf, usesRecipes } from "../model/records/rollout.ts";
 import { calendarsAsOf } from "./calendars.ts";
 import { loadRevisions } from "./cluster-context.ts";
 import { BOUNDED, clustersIn, namesIn, readNamed } from "./cluster-rollouts.ts";
@@ -48,16 +49,14 @@ function spreadOver<T>(items: T[], amount: number): T[] {
 }
 
 /** A cluster keeps its finished tasks until it is planned again, so older rollouts' times are there too. */
-async function loadSamples(
-  table: Table,
-  { id, upgrade }: Rollout,
-  begun: string[],
-  others: string[],
-): Promise<Sample[]> {
+async function loadSamples(table: Table, rollout: Rollout, begun: string[], others: string[]): Promise<Sample[]> {
+  const { id, upgrade, plans } = rollout;
+  const isAlike = ({ part, plan }: Sample): boolean =>
+    usesRecipes(rollout) ? part !== undefined : plans.some(({ name }) => name === plan);
   async function samplesIn(clusters: string[], rangeOf: (cluster: string) => Range): Promise<Sample[]> {
     const sampled = spreadOver(clusters, SAMPLED_CLUSTERS).map(rangeOf);
     const pages = await pMap(sampled, (range) => table.page(TASK, { ...range, limit: SAMPLED_TASKS }), BOUNDED);
-    return pages.flatMap(({ records }) => records.flatMap((task) => sampleOf(task, id)));
+    return pages.flatMap(({ records }) => records.flatMap((task) => sampleOf(task, id))).filter(isAlike);
   }
   const current = await samplesIn(begun, (cluster) => ranges.tasks(upgrade, cluster, "done"));
   if (current.some(({ part }) => !isPreparatoryPart(part))) return current;
@@ -102,7 +101,9 @@ export async function forecastOf(
   options: ForecastOptions = {},
 ): Promise<RolloutForecast> {
   const { upgrade, rollout, relabel } = subject;
-  const entries = subject.isNew ? [] : await clustersIn(table, rollout, BEYOND_WAITING);
+  const entries = subject.isNew
+    ? []
+    : await clustersIn(table, rollout, rollout.rollback ? [...CLUSTER_STATES] : BEYOND_WAITING);
   const entryOf = new Map(entries.map((entry) => [entry.cluster, entry]));
   const progress = await loadProgress(table, subject, entries);
   const [place, scan] = [clusterPlacer(subject), inventoryScanner(table)];
@@ -110,7 +111,7 @@ export async function forecastOf(
   for (const cluster of subject.clusters.toSorted((a, b) => (a.name < b.name ? -1 : 1))) {
     if (stageOf(upgrade, rollout.scope, cluster) === undefined) continue;
     const entry = entryOf.get(cluster.name);
-    const isOver = entry?.standing === "succeeded" || entry?.standing === "failed";
+    const isOver = entry !== undefined && isStageName(entry.stage) && isSettled(subject, entry.standing);
     const stored = isOver ? undefined : await scan(cluster);
     const nodes = relabel ? stored?.map((node) => ({ ...node, labels: relabel(node.labels) })) : stored;
     const protections = isOver ? undefined : await protectionsOf(table, upgrade, cluster);

@@ -16,6 +16,9 @@ export const CLOCK_SPREAD_MS = SECOND;
 /** How long before its end a credential counts as expiring. */
 export const EXPIRY_NOTICE_MS = 30 * DAY;
 
+/** A freeze through the year 9999 ends in a year that no reader of ISO times takes. */
+const LAST_TIME = Date.UTC(10_000, 0) - SECOND;
+
 export function isoTime(epochMs: number): string {
-  return new Date(epochMs).toISOString();
+  return new Date(Math.min(epochMs, LAST_TIME)).toISOString();
 }

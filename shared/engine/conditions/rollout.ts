@@ -209,3 +209,7 @@ const NAMES_ITS_CLUSTER: Reason[] = ["Planning", "WaitingForSlot", "Paused", "No
 export function causedByCluster(cluster: string, { reason, message }: Condition): Condition {
   return { reason, message: NAMES_ITS_CLUSTER.includes(reason) ? message : `${cluster}: ${message}` };
 }
+
+export function tooFarAhead(): Condition {
+  return { reason: "InProgress", message: "At this pace it would not end within a lifetime." };
+}

@@ -1,4 +1,7 @@
+import { groupBy } from "../../data/collections.ts";
+import { NOT_IMPORTED } from "../../model/records/cluster-rollout.ts";
 import { count, listOf } from "../../text/wording.ts";
+import { MINUTE } from "../../time/clock.ts";
 import { formatDuration } from "../../time/duration.ts";
 import { formatTime } from "../../time/format-time.ts";
 import { displayChannel } from "../conditions/target.ts";
@@ -26,18 +29,25 @@ function about(clusters: ForecastCluster[], text: string, plural: string): strin
   return [clusters.length === 1 ? `Cluster ${names} ${text}.` : `${clusters.length} clusters (${names}) ${plural}.`];
 }
 
-function ofClusters({ clusters }: Scenario, { held, end }: Outcome): string[] {
+function ofClusters({ now, clusters, pace }: Scenario, { held, end }: Outcome): string[] {
   const going = clusters.filter(({ standing }) => standing === "ready");
   const troubled = going.filter(({ obstacle }) => obstacle);
   const inState = (state: ForecastCluster["standing"]): ForecastCluster[] =>
     end === undefined ? [] : clusters.filter(({ standing }) => standing === state);
   const lastHoldEnd = formatTime(held.reduce((last, { heldUntil = 0 }) => Math.max(last, heldUntil), 0));
+  const overdue = going.filter(({ waves }) =>
+    waves.some(({ wave }) => wave.startedAt?.some((at) => now - at > 2 * pace.nodeTime(wave).ms + MINUTE)),
+  );
   const unknown = going.filter(({ guess }) => guess === "nodes");
   return [
+    ...[...groupBy(troubled, ({ obstacle }) => obstacle?.reason ?? "an obstacle")].flatMap(([reason, alike]) =>
+      about(alike, `recovers from ${reason} in time for its turn`, `recover from ${reason} in time for their turn`),
+    ),
+    ...about(overdue, "has a node that is overdue, and ends it now", "have a node that is overdue, and end it now"),
     ...about(
-      troubled,
-      "is blocked or silent now, and can go on when its turn comes",
-      "are blocked or silent now, and can go on when their turn comes",
+      clusters.filter(({ stage }) => stage === NOT_IMPORTED),
+      "is not imported, and does not count",
+      "are not imported, and do not count",
     ),
     ...about(
       inState("unreachable"),
@@ -70,7 +80,9 @@ export function listAssumptions(scenario: Scenario, outcome: Outcome): string[] 
     ...(approved.length > 0 ? [`The approval of ${listOf(approved, 10)} is given ${approval}.`] : []),
     ...new Set(
       rollout.plans.flatMap(({ channel, version }) =>
-        channel === undefined ? [] : `Channel ${displayChannel(channel)} stays at ${version}, its stored answer.`,
+        channel === undefined
+          ? []
+          : `Channel ${displayChannel(channel)} brings no release after ${version}. Only its stored answer counts.`,
       ),
     ),
     ...ofClusters(scenario, outcome),

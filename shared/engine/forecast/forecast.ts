@@ -13,7 +13,7 @@ import { describeNodeTime, listAssumptions } from "./assumptions.ts";
 import { type FleetContext, type ForecastCluster, settleObstacles } from "./clusters.ts";
 import { describeSensitivity, findLimits } from "./limits.ts";
 import { nodeTimesOf, type Sample } from "./node-times.ts";
-import { openingsFrom } from "./openings.ts";
+import { openingsUnder } from "./openings.ts";
 import { type Outcome, play, type Scenario } from "./play.ts";
 
 export interface ForecastOptions {
@@ -40,10 +40,12 @@ function timeOf(epochMs: number | undefined): string | undefined {
 function toScenario(input: ForecastInput, { nodeMs, approvalMs = 0 }: ForecastOptions): Scenario {
   const { now, samples } = input;
   const upgrade = { ...input.upgrade, applying: undefined };
-  const pending = { enrolling: undefined, commands: undefined, due: undefined };
+  // Only assignment finds out which clusters a rollback is for.
+  const enrolling = input.rollout.rollback && input.rollout.enrolling;
+  const pending = { enrolling, commands: undefined, due: undefined };
   const rollout: Rollout = { ...input.rollout, ...pending, generation: upgrade.generation };
   const nodeTime = nodeTimesOf(samples, nodeMs);
-  const pace: Scenario["pace"] = { openings: openingsFrom(now), nodeTime, nodesAtOnce: (wave) => wave.concurrency };
+  const pace: Scenario["pace"] = { openings: openingsUnder(), nodeTime, nodesAtOnce: (wave) => wave.concurrency };
   return { now, upgrade, rollout, clusters: settleObstacles(input, input.clusters), pace, approvalMs };
 }
 
@@ -80,7 +82,7 @@ function endOfLifeWarnings({ support }: ForecastInput, { clusters }: Scenario, e
   const warnings = [...running.values()].flatMap(({ distribution, version }) => {
     const [day, parsed] = [endOfLife(support, distribution, version), parseVersion(version)];
     if (!parsed || isSupported(day, end) !== false) return [];
-    return `The expected end is after the end of life of Kubernetes ${minorName(parsed)} (${day}), which clusters still run.`;
+    return `Kubernetes ${minorName(parsed)}, which clusters still run, has its end of life on ${day}, before the expected end.`;
   });
   return [...new Set(warnings)].sort();
 }

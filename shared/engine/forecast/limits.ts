@@ -7,7 +7,7 @@ import { formatTime } from "../../time/format-time.ts";
 import type { ClusterCalendar } from "../calendar/calendar.ts";
 import { stagesOf } from "../strategy.ts";
 import type { Pace } from "./cluster-progress.ts";
-import { openingsFrom } from "./openings.ts";
+import { openingsUnder } from "./openings.ts";
 import { type Outcome, play, type Scenario } from "./play.ts";
 
 // What limits a rollout's pace. It is played again with one thing changed at a time.
@@ -31,14 +31,14 @@ function withoutFreezes(calendar: ClusterCalendar): ClusterCalendar {
   return { ...calendar, cluster: thawed(calendar.cluster), upgrade: thawed(calendar.upgrade), others };
 }
 
-function calendarChanges({ now, clusters, pace }: Scenario): Change[] {
+function calendarChanges({ clusters, pace }: Scenario): Change[] {
   const calendars = [...new Set(clusters.flatMap(({ waves }) => waves[0]?.calendar ?? []))];
   const has = (field: "windows" | "freezes"): boolean =>
     calendars.some(({ cluster, upgrade, others = [] }) =>
       [cluster, upgrade, ...others.map(({ spec }) => spec)].some((spec) => spec[field]?.length),
     );
   const under = (change: (calendar: ClusterCalendar) => ClusterCalendar): Change["scenario"] => ({
-    pace: { ...pace, openings: openingsFrom(now, change) },
+    pace: { ...pace, openings: openingsUnder(change) },
   });
   const changes: Change[] = [];
   if (has("windows") || clusters.some(({ waves }) => waves.some(({ calendar }) => calendar.planWindow))) {

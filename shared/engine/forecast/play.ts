@@ -6,7 +6,7 @@ import { plansDigest, type Rollout, type StageRecord, type StateCounts } from ".
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { type ClusterCalendar, calendarAt } from "../calendar/calendar.ts";
 import { windowTooShort } from "../conditions/calendar.ts";
-import { causedByCluster, stageInProgress } from "../conditions/rollout.ts";
+import { causedByCluster, stageInProgress, tooFarAhead } from "../conditions/rollout.ts";
 import { type Assessment, assess, mayAllBeNewer, type RolloutContext } from "../rollout/assess.ts";
 import { type Counts, countClusters, type StageAssessment, UNFINISHED_STATES } from "../rollout/assess-stage.ts";
 import { freeSlots, withGrant } from "../rollout/slots.ts";
@@ -20,6 +20,8 @@ import type { Openings } from "./openings.ts";
 
 /** More than there are windows in any week. */
 const MAX_MISSED_WINDOWS = 50;
+/** A freeze or a hold until 9999 means for ever, and no reply can hold a time after that. */
+export const HORIZON = Date.UTC(2200, 0);
 
 export interface Scenario {
   now: number;
@@ -131,11 +133,13 @@ class Playback {
     if (cluster.hasSlot) this.#addSlots(cluster.stage, -1);
     this.#move(cluster.stage, "ready", state);
     this.#held.add(cluster);
-    this.#at(until, () => {
-      this.#held.delete(cluster);
-      this.#move(cluster.stage, state, "ready");
-      this.#enqueue([progress]);
-    });
+    if (until >= HORIZON) this.#stopped.push({ ...cluster, standing: state });
+    else
+      this.#at(until, () => {
+        this.#held.delete(cluster);
+        this.#move(cluster.stage, state, "ready");
+        this.#enqueue([progress]);
+      });
   }
 
   #at(at: number, run: () => void): void {
@@ -200,7 +204,7 @@ class Playback {
     if (opensAt !== undefined && opensAt <= now) return false;
     const { stage } = waiting;
     this.#move(stage, "ready", "blocked", members.length);
-    if (opensAt !== undefined) {
+    if (opensAt !== undefined && opensAt < HORIZON) {
       this.#at(opensAt, () => {
         this.#move(stage, "blocked", "ready", members.length);
         waiting.lines.push(line);
@@ -318,17 +322,21 @@ class Playback {
 
   run(): Outcome {
     const context = this.#context;
+    let tooFar: Condition | undefined;
     for (this.#settle(); this.#assessment.phase === "Pending" || this.#assessment.phase === "Running"; this.#settle()) {
       const soaks = this.#assessment.stages.flatMap(
         ({ why, requeueAt }) => (why?.reason === "Soaking" && requeueAt) || [],
       );
       const next = Math.min(this.#moments.peek() ?? Infinity, ...soaks);
-      if (next === Infinity) break;
+      if (next >= HORIZON) {
+        if (next < Infinity) tooFar = tooFarAhead();
+        break;
+      }
       context.now = next;
       if (soaks.includes(next)) this.#outdated = true;
     }
     const { phase, stages } = this.#assessment;
-    const result = phase === "Succeeded" ? { end: context.now } : { why: this.#whyStopped() };
+    const result = phase === "Succeeded" ? { end: context.now } : { why: tooFar ?? this.#whyStopped() };
     return { ...result, stages, times: this.#times, held: [...this.#held] };
   }
 }

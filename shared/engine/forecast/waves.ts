@@ -4,6 +4,7 @@ import { HOSTNAME_LABEL, planLabel, SERVER_LABELS } from "../../model/labels.ts"
 import type { NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
+import { isControlPlanePart } from "../../model/recipe.ts";
 import type { ClusterRecord } from "../../model/records/cluster-record.ts";
 import type { InventoryNode } from "../../model/records/node-inventory.ts";
 import { isOpen, type NodeTask } from "../../model/records/node-task.ts";
@@ -14,10 +15,12 @@ import { noNodesSelected, unsupportedCluster } from "../conditions/planning.ts";
 import { type ClusterContext, revisionOf } from "../context.ts";
 import { missingMinors } from "../planning/recipe-hops.ts";
 import { recipePath } from "../planning/recipe-waves.ts";
+import { checkSkew } from "../planning/skew.ts";
 import { type NoPath, sortIntoWaves, toPathPlan, type UpgradePath } from "../planning/upgrade-path.ts";
 import { warnOfEmptyPlan } from "../planning/warnings.ts";
 import type { RemainingWork } from "../remaining-work.ts";
 import { isServer, mayBeDownTogether } from "../roles.ts";
+import { nodesAtOnce } from "../strategy.ts";
 import { runStartOf } from "./node-times.ts";
 
 // The work that is left in a cluster: from its tasks once it has begun, and before that from planning its stored nodes.
@@ -62,14 +65,25 @@ function serversAtOnce(names: string[], concurrency: number, servers: NodeView[]
   return Math.min(amount, concurrency);
 }
 
+/** For a built-in Plan, whose concurrency the Upgrade sets, and may have changed since the task was made. */
+function concurrencyOf({ upgrade }: WaveContext, task: NodeTask, nodes: NodeView[]): number | undefined {
+  const { concurrency, part, server } = task;
+  const isFixed = concurrency === undefined || part === "snapshot" || isControlPlanePart(part) || nodes.length === 0;
+  return isFixed ? concurrency : nodesAtOnce(upgrade.resource.spec, server, nodes);
+}
+
 /** `tasks` are those of this rollout. A failed one counts, since the cluster goes on only after a retry. */
 export function wavesOfTasks(context: WaveContext, tasks: NodeTask[], nodes: InventoryNode[] = []): RemainingWaves {
-  const servers = nodes.filter(isServer).map(toNodeView);
+  const views = nodes.map(toNodeView);
+  const servers = views.filter(isServer);
   const open = tasks.filter(isOpen).sort((a, b) => Number(!a.run) - Number(!b.run) || a.rank.localeCompare(b.rank));
   const waves = [...groupBy(open, ({ plan, server }) => `${plan} ${server}`).values()].flatMap((wave) =>
-    wave.slice(0, 1).map(({ revision, server, from, version, concurrency: own }): RemainingWave => {
+    wave.slice(0, 1).map((first): RemainingWave => {
+      const { server, from, version } = first;
+      // The nodes to come get the Plan as it is now.
+      const { revision } = context.rollout.plans.find(({ name }) => name === first.plan) ?? first;
       const plan = context.revisions.get(revision)?.plan;
-      const planned = own ?? plan?.spec.concurrency ?? 1;
+      const planned = concurrencyOf(context, first, views) ?? plan?.spec.concurrency ?? 1;
       const names = wave.map(({ node }) => node);
       const concurrency = server ? serversAtOnce(names, planned, servers) : planned;
       const startedAt = wave.flatMap((task) => (task.run ? (runStartOf(task) ?? task.run.stepAt) : []));
@@ -84,15 +98,17 @@ function wavesOfPath(path: UpgradePath | NoPath, nodes: NodeView[]): RemainingWa
     const { standing, why } = path.verdict;
     return standing === "succeeded" ? { waves: [] } : { waves: [], verdict: { standing, why } };
   }
-  if (path.error) return { waves: [], verdict: { standing: "failed", why: path.error } };
   const [servers, workers] = [nodes.filter(isServer), nodes.filter((node) => !isServer(node))];
   const found = new Map<RemainingWork["kind"], Condition | undefined>();
-  const waves = path.waves.flatMap(({ of, servers: server }): RemainingWave[] => {
+  const selected = path.waves.map(({ of, servers: server }) => {
     const changing = (server ? servers : workers).filter((node) => {
       const work = of.workOn(node);
       if (!found.has(work.kind)) found.set(work.kind, "why" in work ? work.why : undefined);
       return work.kind === "upgrade";
     });
+    return { of, server, nodes: changing };
+  });
+  const waves = selected.flatMap(({ of, server, nodes: changing }): RemainingWave[] => {
     const planned = of.concurrency ?? of.plan.spec.concurrency;
     const names = changing.map(({ name }) => name);
     const concurrency = server ? serversAtOnce(names, planned, servers) : planned;
@@ -100,6 +116,8 @@ function wavesOfPath(path: UpgradePath | NoPath, nodes: NodeView[]): RemainingWa
     return changing.slice(0, 1).map(({ kubeletVersion }) => ({ ...wave, from: kubeletVersion }));
   });
   if (found.has("blocked")) return { waves: [], verdict: { standing: "blocked", why: found.get("blocked") } };
+  const error = path.error ?? checkSkew(selected, nodes, []);
+  if (error) return { waves: [], verdict: { standing: "failed", why: error } };
   if (waves.length > 0 || found.has("done")) return { waves };
   if (found.has("skip")) return { waves, verdict: { standing: "skipped", why: found.get("skip") } };
   const empty = [...new Set(path.waves.map(({ of }) => of.plan))].map((plan) => warnOfEmptyPlan(plan, nodes));
@@ -143,7 +161,7 @@ function guessWaves({ rollout, revisions }: WaveContext, { inventory }: ClusterR
   const [version, plan] = [target?.version ?? "", target && revisions.get(target.revision)?.plan];
   const isLeft = (kubelet: string): boolean =>
     (plan !== undefined && !isKubernetesUpgrade(plan)) ||
-    (compareToTarget(kubelet, version) === "same") === (rollout.rollback !== undefined);
+    (rollout.rollback ? ["same"] : ["older", "unknown"]).includes(compareToTarget(kubelet, version));
   const counts = Object.entries(inventory?.kubelets ?? { "": 1 }).filter(([kubelet]) => isLeft(kubelet));
   const waves = counts.map(([from, nodes]) => ({ plan, server: false, from, version, nodes, concurrency: 1 }));
   return { waves, guess: "nodes" };

@@ -1,6 +1,9 @@
 import * as z from "zod";
+import { DAY } from "../../time/clock.ts";
 import { reasonSchema } from "../reasons.ts";
 import { targetSchema, timeSchema } from "./views.ts";
+
+export const MAX_NODE_TIME_MS = 7 * DAY;
 
 /** Says why there is no `end`. */
 const noEndShape = { reason: reasonSchema.optional(), message: z.string().optional() };

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { UserError } from "../../errors.ts";
 import { SECOND } from "../../time/clock.ts";
+import { durationMs } from "../../time/duration.ts";
 import { dayOrInstantSchema, timeZoneSchema } from "../calendar.ts";
 import { credentialSchema } from "../credential.ts";
 import { durationOfAtLeast, durationSchema } from "../fields.ts";
@@ -11,7 +12,7 @@ import { type Role, roleSchema } from "../records/token.ts";
 import { resourceSchema } from "../resource.ts";
 import { supportTableSchema } from "../support.ts";
 import { appliedItemSchema, diffItemSchema, notComparedSchema, resourceIdSchema } from "./changes.ts";
-import { forecastChangeSchema, forecastSchema } from "./forecast.ts";
+import { forecastChangeSchema, forecastSchema, MAX_NODE_TIME_MS } from "./forecast.ts";
 import {
   calendarItemSchema,
   clusterItemSchema,
@@ -123,7 +124,9 @@ const applyReply = z.object({
 
 const forecastInput = z.strictObject({
   /** One node's whole upgrade. Default: as measured. */
-  nodeTime: durationOfAtLeast(SECOND).optional(),
+  nodeTime: durationOfAtLeast(SECOND)
+    .refine((text) => durationMs(text) <= MAX_NODE_TIME_MS, "must be at most 7d")
+    .optional(),
   /** How long each approval takes. Default: no time. */
   approvalTime: durationSchema.optional(),
 });

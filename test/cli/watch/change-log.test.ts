@@ -71,7 +71,7 @@ it("tells a wait with its end, and the expected end again only when that has mov
     );
   expect(lines).toEqual([
     "Upgrade run: Waiting (Frozen) until Mon 2027-01-18 00:00 UTC. A freeze.",
-    "Upgrade run: Expected to end Mon 2027-01-18 03:01 UTC.",
-    "Upgrade run: Expected to end Mon 2027-01-25 09:00 UTC.",
+    "Upgrade run: Expected to end Mon 2027-01-18 03:01 UTC, if nothing fails or waits for a person.",
+    "Upgrade run: Expected to end Mon 2027-01-25 09:00 UTC, if nothing fails or waits for a person.",
   ]);
 });

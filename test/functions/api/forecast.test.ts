@@ -165,6 +165,64 @@ describe("a forecast", () => {
     expect(short((await ofStored(t, {})).end)).toBe("05 23:25");
   });
 
+  it.each([
+    ["its only server restarts", { apiAway: { forMs: 100_000 } }],
+    ["a pod is slow to come back", {}],
+  ])("keeps its end while %s", async (_title, script) => {
+    const t = await useShops(["shop"], 1, 2 * MINUTE);
+    t.clusters.shop.script({ node: "s1", ...script });
+    t.clusters.shop.addWorkload({ name: "web", nodes: ["s1", "w1"], startMs: 90_000 });
+    await t.home.apply(k3s({}, { drain: {} }));
+    const phases = new Set();
+    for (let status = await t.statusAfter(30_000); !status.ended; status = await t.statusAfter(30_000)) {
+      phases.add(status.clusters[0].phase);
+      expect([status.estimatedEndAt, (await ofStored(t)).end]).not.toContain(undefined);
+    }
+    expect(phases).toContain("Blocked");
+  });
+
+  it.each([
+    ["a wider selector, after a success", { nodeSelector: SERVERS }, {}],
+    ["a selector that is mended, after a failure", { nodeSelector: { matchLabels: { no: "node" } } }, {}],
+    ["a concurrency above 0", { concurrency: 0 }, {}],
+    ["a higher concurrency, in a cluster that has begun", {}, { concurrency: 3 }],
+    ["a window that opens", { window: { days: [], startTime: "01:00", endTime: "02:00" } }, {}],
+  ])("goes by the edit, and not by what was planned before: %s", async (_title, before, after) => {
+    const t = await useShops(["shop"], 4, MINUTE);
+    const documents = (spec: object) => [patchPlan(spec), upgrade("up", ["patch"])];
+    await t.home.apply(documents(before));
+    await t.world.runFor(100_000);
+    const found = await ofFiles(t, documents(after), { nodeTime: "1m" });
+    await t.home.apply(documents(after));
+    await t.world.runFor(1);
+    const { phase, since } = await t.ended();
+    expect(phase).toBe("Succeeded");
+    expect(Math.abs(Date.parse(found.end) - Date.parse(since))).toBeLessThan(15_000);
+  });
+
+  it("is of the release that will replace this one, once that is old enough", async () => {
+    const t = await useShops(["shop"], 0, MINUTE);
+    t.release(NEW);
+    await t.home.apply(
+      k3s({ minReleaseAge: "20m", poll: "1m", stages: [{ name: "all", soak: "1h" }] }, { channel: CHANNEL }),
+    );
+    await t.world.runFor(25 * MINUTE);
+    t.release(NEWER);
+    await t.world.runFor(3 * MINUTE);
+    const found = await ofStored(t, {});
+    expect([found.targets[0].version, found.assumptions[0]]).toEqual([NEWER, expect.stringContaining("replaces up-1")]);
+    await t.world.runFor(30 * MINUTE);
+    expect(Math.abs(Date.parse(found.end) - Date.parse((await t.ended()).since))).toBeLessThan(2 * MINUTE);
+  });
+
+  it("takes no time from another Upgrade's Plan", async () => {
+    const t = await useShops(["shop"], 0, 3000);
+    await t.home.apply([patchPlan(), upgrade("up", ["patch"])]);
+    await t.ended();
+    const found = await ofFiles(t, [plan("k3s"), upgrade("kubernetes", ["k3s"])], {});
+    expect(found.assumptions[0]).toContain("That is a guess");
+  });
+
   it("takes an expedited cluster now", async () => {
     const t = await useShops(["canary-1", "shop-1"]);
     await t.home.apply(k3s({ stages: [{ ...CANARY, soak: "1d" }, { name: "rest" }] }));
@@ -205,7 +263,9 @@ describe("a forecast", () => {
     const [before, offline] = [await everything(t.home), { ...t, api: offlineApi("admin", t.home) }];
     for (const found of [await ofStored(offline), await ofFiles(offline, documents)]) {
       expect([short(found.end), found.targets[0].version]).toEqual(["04 23:10", NEW]);
-      expect(found.assumptions).toContain(`Channel ${CHANNEL} stays at ${NEW}, its stored answer.`);
+      expect(found.assumptions).toContain(
+        `Channel ${CHANNEL} brings no release after ${NEW}. Only its stored answer counts.`,
+      );
     }
     expect(await everything(t.home)).toBe(before);
   });
@@ -233,7 +293,7 @@ describe("a forecast", () => {
   it("warns when it ends after the end of life of what the clusters run", async () => {
     const t = await useShops(numbered("shop", 2));
     const warning =
-      /^The expected end is after the end of life of Kubernetes v1\.33 \(2026-\d\d-\d\d\), which clusters still run\.$/;
+      /^Kubernetes v1\.33, which clusters still run, has its end of life on 2026-\d\d-\d\d, before the expected end\.$/;
     expect((await ofFiles(t, k3s())).warnings).toEqual([expect.stringMatching(warning)]);
     const earlier = await useFleet({ shop: {} }, { start: "2026-03-02T12:00:00Z" });
     expect((await ofFiles(earlier, k3s())).warnings).toEqual([]);
@@ -260,13 +320,16 @@ describe("a forecast has no end, and says why,", () => {
     ["NoNodesSelected", k3s({}, { nodeSelector: { matchLabels: { no: "node" } } })],
     ["AlreadyNewer", k3s({}, { version: "v1.33.1+k3s1" })],
     ["VersionSkew", [recipeUpgrade({ version: "v1.36.1", via: ["v1.35.1"] })]],
+    ["VersionSkew", k3s({}, { version: "v1.36.1+k3s1" })],
+    ["Frozen", k3s({ freezes: [{ from: "2027-01-01", to: "9999-12-31" }] })],
+    ["NotImported", [...k3s({ clusters: { matchLabels: { ring: "new" } } }), cluster("new", {}, { ring: "new" })]],
     ["NotScheduled", k3s({ schedule: { at: "2020-01-01T00:00:00Z" } })],
   ])("as the rollout would: %s", async (reason, documents) => {
     const t = await useShops(["canary-1", "shop-1"]);
     const found = await ofFiles(t, documents);
     expect([found.end, found.reason, found.limits]).toEqual([undefined, reason, []]);
     await t.home.apply(documents);
-    expect((await t.statusAfter(HOUR)).reason).toBe(reason);
+    expect((await t.statusAfter(15 * MINUTE)).reason).toBe(reason);
     expect([(await ofStored(t)).reason, (await t.status()).estimatedEndAt]).toEqual([reason, undefined]);
   });
 
@@ -285,14 +348,32 @@ describe("a forecast has no end, and says why,", () => {
     expect((await ofStored(t)).end).toBeUndefined();
   });
 
+  it("for a rollback that is paused, whose clusters all count", async () => {
+    const t = await useFleet({});
+    for (const name of ["a", "b"]) await t.world.addCluster({ ...setupOf("k3s", { s1: "v1.34.1" }), name });
+    await t.home.apply([recipeUpgrade({ version: "v1.34.3" })]);
+    await t.ended();
+    await t.api.pauseAll({});
+    await t.api.rollback({ upgrade: "up" });
+    expect((await ofStored(t)).reason).toBe("Paused");
+    await t.world.runFor(MINUTE);
+    expect(await ofStored(t)).toMatchObject({ reason: "Paused", stages: [{ clusters: 2 }] });
+    await t.api.resumeAll({});
+    expect(Date.parse((await ofStored(t)).end) - t.world.timeline.now()).toBe(20 * MINUTE);
+  });
+
+  it("when the only canary is held for ever", async () => {
+    const t = await useShops(["canary-1", "shop-1"]);
+    await t.api.hold({ cluster: "canary-1", until: "9999-12-30" });
+    expect((await ofFiles(t, k3s({ stages: TWO_STAGES, windows: NIGHTS }))).reason).toBe("NothingVerified");
+  });
+
   it("only once a blocked cluster is all that its stage has left", async () => {
     const t = await useShops(numbered("shop", 3), 1);
     t.clusters["shop-1"].setAccess("unreachable");
     await t.home.apply(k3s());
     await t.world.runFor(2 * MINUTE);
-    expect((await ofStored(t)).assumptions).toContain(
-      "Cluster shop-1 is blocked or silent now, and can go on when its turn comes.",
-    );
+    expect((await ofStored(t)).assumptions).toContain("Cluster shop-1 recovers from Unreachable in time for its turn.");
     await t.world.runFor(HOUR);
     expect(await ofStored(t)).toMatchObject({ reason: "Unreachable", message: expect.stringContaining("shop-1") });
     const allowed = await ofFiles(t, k3s({ stages: [{ name: "all", maxUnreachable: 1 }] }));
