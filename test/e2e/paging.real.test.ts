@@ -9,7 +9,6 @@ import { lacksAlertmanager, useAlertmanager } from "../support/alertmanager.ts";
 import { NEW, NO_RETRIES, OLD, plan, secret, upgrade } from "../support/documents.ts";
 import { eventually, useCli, useSharedControlPlane } from "../support/fixtures.ts";
 import { useHandlerContext, useServer } from "../support/handler-context.ts";
-import { freePorts } from "../support/loopback.ts";
 import { NIGHTLY } from "../support/nightly.ts";
 import { SERVER } from "../support/nodes.ts";
 import { lacksPrometheus, MONITORING, usePrometheus } from "../support/prometheus.ts";
@@ -62,11 +61,9 @@ async function expectMonitored(prometheus: Awaited<ReturnType<typeof usePromethe
 
 describe.skipIf(lacksAlertmanager() || lacksPrometheus())("paging and monitoring", () => {
   it("serve pages once for a failure, keeps that alive past kill -9, and resolves it", async () => {
-    const [port] = await freePorts(1);
-    const prometheus = await usePrometheus(`127.0.0.1:${port}`);
-    const { alertmanager, alerts, pages, target } = await usePager();
-    const flags = ["--listen", `127.0.0.1:${port}`, "--external-url", "https://fleetroll.example.com"];
-    const first = await useServe({ flags });
+    const flags = ["--external-url", "https://fleetroll.example.com"];
+    const [{ alertmanager, alerts, pages, target }, first] = await Promise.all([usePager(), useServe({ flags })]);
+    const prometheus = await usePrometheus(new URL(first.url).host, await first.tokenFor("viewer"));
     // A certificate, so that the fleet has a credential that expires.
     const { credential } = await cluster.addUser("pager", [{ apiGroups: ["*"], resources: ["*"], verbs: ["*"] }]);
     await first.import("edge", credential);
@@ -86,7 +83,7 @@ describe.skipIf(lacksAlertmanager() || lacksPrometheus())("paging and monitoring
     const scrapes = [first.token, "unknown"].map((token) => first.ask("GET", "/metrics", { token }));
     expect((await Promise.all(scrapes)).map(({ status }) => status)).toEqual([200, 401]);
 
-    await first.process.kill();
+    await Promise.all([prometheus.stop(), first.process.kill()]);
     expect(await alertmanager.firing()).toHaveLength(1);
     await alertmanager.restart();
     expect(await alertmanager.firing()).toEqual([]);
@@ -100,7 +97,7 @@ describe.skipIf(lacksAlertmanager() || lacksPrometheus())("paging and monitoring
 
     // Alertmanager reports the end only of what it has reported since its start.
     await eventually(() => expect(pages()).toHaveLength(NIGHTLY ? 3 : 2));
-    expect(await second.remote(["retry", "k3s"])).toMatchObject({ code: 0 });
+    expect(await second.ask("POST", "/v1/upgrades/k3s/retry", { body: {} })).toMatchObject({ status: 200 });
     await eventually(() => expect(pages().at(-1)).toBe("resolved FleetrollClusterFailed"));
     expect(await alertmanager.firing()).toEqual([]);
   });

@@ -13,7 +13,7 @@ export function lacksPrometheus(): boolean {
 }
 
 /** The real program, with the example's job and rules. It scrapes that loopback address, and sends no alert. */
-export async function usePrometheus(target: string) {
+export async function usePrometheus(target: string, token: string) {
   const [folder, [port]] = [scratchFolder(), await freePorts(1)];
   const example = parse(readFileSync(join(MONITORING, "prometheus.yml"), "utf8"));
   const config = {
@@ -22,6 +22,7 @@ export async function usePrometheus(target: string) {
     scrape_configs: [{ ...example.scrape_configs[0], static_configs: [{ targets: [target] }] }],
   };
   writeFileSync(join(folder, "config.yml"), stringify(config));
+  writeFileSync(join(folder, example.scrape_configs[0].authorization.credentials_file), `${token}\n`);
   const flags = [`--config.file=${folder}/config.yml`, `--storage.tsdb.path=${folder}/data`];
   const child = spawnOwned(needBinary("prometheus"), [...flags, `--web.listen-address=127.0.0.1:${port}`], {
     stdio: "ignore",
@@ -34,6 +35,7 @@ export async function usePrometheus(target: string) {
     return reply.data;
   }
   return {
+    stop: () => kill(child),
     query: async (query: string): Promise<{ labels: Record<string, string>; value: number }[]> =>
       (await ask(`query?${new URLSearchParams({ query })}`)).result.map(({ metric, value }) => ({
         labels: metric,

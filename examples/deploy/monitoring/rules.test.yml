@@ -33,6 +33,23 @@ tests:
               summary: fleetroll does not answer, so no rollout moves and no alert is resolved
               runbook: docs/guides/monitor-fleetroll.md#fleetrolldown
 
+  - name: "FleetrollScrapeLacksToken: once the metrics that need one are gone"
+    interval: 1m
+    input_series:
+      - series: fleetroll_rollout_phase{upgrade="os", phase="Running"}
+        values: 1x40
+      - series: fleetroll_notifications_failing{upgrade="os"}
+        values: 0x20 stale
+    alert_rule_test:
+      - { alertname: FleetrollScrapeLacksToken, eval_time: 20m, exp_alerts: [] }
+      - alertname: FleetrollScrapeLacksToken
+        eval_time: 38m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: fleetroll is scraped without a token, so some of these rules cannot fire
+              runbook: docs/guides/monitor-fleetroll.md#fleetrollscrapelackstoken
+
   - name: "FleetrollHandlerFailing: one error is tried again, and steady ones fire"
     interval: 1m
     input_series:

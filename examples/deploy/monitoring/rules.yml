@@ -10,6 +10,13 @@ groups:
         annotations:
           summary: fleetroll does not answer, so no rollout moves and no alert is resolved
           runbook: docs/guides/monitor-fleetroll.md#fleetrolldown
+      - alert: FleetrollScrapeLacksToken
+        expr: count(fleetroll_rollout_phase) unless count(fleetroll_notifications_failing)
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: fleetroll is scraped without a token, so some of these rules cannot fire
+          runbook: docs/guides/monitor-fleetroll.md#fleetrollscrapelackstoken
       - alert: FleetrollHandlerFailing
         expr: increase(fleetroll_handler_errors_total[10m]) > 0
         for: 15m

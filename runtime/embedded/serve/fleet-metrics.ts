@@ -32,6 +32,9 @@ const GAUGES = {
   credential_expiry_timestamp_seconds: ["When the first of the fleet's credentials expires."],
 } satisfies Record<string, [help: string, ...labels: string[]]>;
 
+/** All that a scrape without a token gets. The others tell of stages, Plans, reasons and the versions that run. */
+const PUBLIC: Sample["name"][] = ["rollout_phase", "rollout_clusters", "rollout_deferred_clusters"];
+
 /** Samples with the same name and labels add up. */
 interface Sample {
   name: keyof typeof GAUGES;
@@ -130,19 +133,6 @@ function samplesOf(status: Status): Sample[] {
   ];
 }
 
-/** People name an Upgrade, a stage or a Plan after its one cluster. */
-async function withoutClusterNames({ table }: State, samples: Sample[]): Promise<Sample[]> {
-  const namesIn = ({ labels: { upgrade, stage, target } }: Sample): string[] =>
-    [upgrade, stage, target].filter((name) => name !== undefined);
-  const clusters = new Set<string>();
-  for (const name of new Set(samples.flatMap(namesIn))) {
-    const found =
-      (await table.get(CLUSTER, keys.cluster(name))) ?? (await table.get(CLUSTER, keys.cluster(name, true)));
-    if (found) clusters.add(name);
-  }
-  return samples.filter((sample) => !namesIn(sample).some((name) => clusters.has(name)));
-}
-
 export class FleetMetrics {
   readonly #state: State;
   readonly #scans: LRUCache<string, Scan, () => Promise<Scan>>;
@@ -161,16 +151,24 @@ export class FleetMetrics {
     });
   }
 
-  /** A registry for one scrape. Without a token, it has no series with the name of a cluster. */
-  async collect(hasToken: boolean): Promise<Registry> {
+  async #scanned(upgrades: UpgradeRecord[]): Promise<Sample[]> {
     const state = this.#state;
-    const all = [...(await this.#scans.forceFetch("fleet", { context: () => scanFleet(state) })).samples];
-    for (const upgrade of await liveUpgrades(state.table)) {
+    const scans = [await this.#scans.forceFetch("fleet", { context: () => scanFleet(state) })];
+    for (const upgrade of upgrades) {
       const key = `${upgrade.resource.metadata.name} ${upgrade.newest}`;
-      const scan = await this.#scans.forceFetch(key, { context: () => scanUpgrade(state, upgrade) });
-      all.push(...samplesOf(await statusOf(state, upgrade)), ...scan.samples);
+      scans.push(await this.#scans.forceFetch(key, { context: () => scanUpgrade(state, upgrade) }));
     }
-    const samples = hasToken ? all : await withoutClusterNames(state, all);
+    return scans.flatMap(({ samples }) => samples);
+  }
+
+  /** A registry for one scrape. */
+  async collect(hasToken: boolean): Promise<Registry> {
+    const upgrades = await liveUpgrades(this.#state.table);
+    const current: Sample[] = [];
+    for (const upgrade of upgrades) current.push(...samplesOf(await statusOf(this.#state, upgrade)));
+    const samples = hasToken
+      ? [...current, ...(await this.#scanned(upgrades))]
+      : current.filter(({ name }) => PUBLIC.includes(name));
     const registry = new Registry();
     for (const [name, [help, ...labelNames]] of Object.entries(GAUGES)) {
       const own = samples.filter((each) => each.name === name);

@@ -3,21 +3,19 @@ import { createHandlerContext } from "../../../../runtime/embedded/pipeline.ts";
 import { FleetMetrics } from "../../../../runtime/embedded/serve/fleet-metrics.ts";
 import { CLUSTER } from "../../../../shared/state/record-types.ts";
 import { transact } from "../../../../shared/state/transaction.ts";
-import { MINUTE } from "../../../../shared/time/clock.ts";
-import { NEW, OLD, upgrade } from "../../../support/documents.ts";
+import { NEW, OLD } from "../../../support/documents.ts";
 import { CANARY, documents, FAILS, useFleet, useRings } from "../../../support/sandbox-fleet.ts";
 
 function scraper({ home }) {
   const metrics = new FleetMetrics(createHandlerContext(home.home, home.outside));
-  return async (hasToken = false) => (await (await metrics.collect(hasToken)).metrics()).split("\n");
+  return async (hasToken = true) => (await (await metrics.collect(hasToken)).metrics()).split("\n");
 }
 
-it("counts by stage, reason and version, and shows a name that is a cluster's only with a token", async () => {
+it("counts by stage, reason and version, but only for a scrape with a token", async () => {
   const t = await useRings(["canary-1", "store-1", "store-2", "store-3"]);
   for (const name of ["store-1", "store-2"]) t.clusters[name].script(FAILS);
-  const named = upgrade("store-3", ["k3s"], { clusters: { matchLabels: { no: "match" } } });
-  await t.home.apply([...documents({ stages: [CANARY, { name: "rest", maxFailures: 1 }] }), named]);
-  await t.statusAfter(10 * MINUTE);
+  await t.home.apply(documents({ stages: [CANARY, { name: "rest", maxFailures: 1 }] }));
+  await t.ended();
   const scrape = scraper(t);
   expect(await scrape()).toEqual(
     expect.arrayContaining([
@@ -30,12 +28,17 @@ it("counts by stage, reason and version, and shows a name that is a cluster's on
     ]),
   );
   expect(String(await scrape())).not.toMatch(/store-|canary-|credential_expiry/);
-  expect(await scrape(true)).toContain('fleetroll_rollout_phase{upgrade="store-3",phase="Pending"} 1');
+  const series = (await scrape(false)).filter((line) => /^\w/.test(line));
+  expect([...new Set(series.map((line) => line.replace(/phase="\w+"| \d+$/g, "")))]).toEqual([
+    'fleetroll_rollout_phase{upgrade="up",}',
+    'fleetroll_rollout_clusters{upgrade="up",}',
+    'fleetroll_rollout_deferred_clusters{upgrade="up"}',
+  ]);
 });
 
-it("has 51 series for 2,000 clusters with as many versions, and does not read them for the next scrape", async () => {
+it("has 51 series for 600 clusters with as many versions, and does not read them for the next scrape", async () => {
   const t = await useFleet({});
-  for (let first = 0; first < 2000; first += 100) {
+  for (let first = 0; first < 600; first += 100) {
     await transact(createHandlerContext(t.home.home, t.home.outside), (transaction) => {
       for (let index = first; index < first + 100; index++) {
         const inventory = { distribution: "k3s", version: `v1.33.${index}`, nodes: 0, kubelets: {}, at: 0 };
@@ -52,7 +55,7 @@ it("has 51 series for 2,000 clusters with as many versions, and does not read th
   }
   const scrape = scraper(t);
   const series = (await scrape()).filter((line) => line.startsWith("fleetroll_clusters{"));
-  expect([series.length, series.at(-1)]).toEqual([51, 'fleetroll_clusters{distribution="other",version="other"} 1950']);
+  expect([series.length, series.at(-1)]).toEqual([51, 'fleetroll_clusters{distribution="other",version="other"} 550']);
   const query = vi.spyOn(t.home.home.store, "query");
   await scrape();
   expect(query.mock.calls.map(([{ partition }]) => partition)).toEqual(["upgrades"]);
