@@ -2,8 +2,8 @@
 // gets the next turn sends all that have gathered as one message.
 
 import { MAX_WRITES } from "../../shared/adapters/store.ts";
-import { chunksOf } from "../../shared/data/collections.ts";
-import type { EventDelivery, ReceiverPace } from "../../shared/model/records/event.ts";
+import { chunksOf, groupBy } from "../../shared/data/collections.ts";
+import type { EventDelivery, NewEvent, ReceiverPace } from "../../shared/model/records/event.ts";
 import type { Sender } from "../../shared/notifiers/notifiers.ts";
 import { sendPost } from "../../shared/notifiers/post.ts";
 import { fitInMessage, prepareMessage } from "../../shared/notifiers/slack.ts";
@@ -21,21 +21,12 @@ const CLAIM_MS = 30 * SECOND;
 const MAX_EVENTS = 1000;
 
 /** When the next message may go. A claim from before this process began is a dead one's. */
-function nextTurn(
-  { clock, aloneSince = 0 }: Sender,
-  pace: ReceiverPace | undefined,
-  { attempts }: EventDelivery,
-  hurry: boolean,
-): number {
+function nextTurn({ clock, aloneSince = 0 }: Sender, pace: ReceiverPace | undefined, hurry: boolean): number {
   if (!pace) return 0;
-  const { claimedAt, sentAt, gapMs, closedUntil = 0, retryAt = 0 } = pace;
+  const { claimedAt, sentAt, gapMs, closedUntil = 0 } = pace;
   const now = clock.now();
   const claimed = claimedAt !== undefined && claimedAt >= aloneSince && now < claimedAt + CLAIM_MS;
-  return Math.max(
-    closedUntil,
-    attempts > 0 ? retryAt : 0,
-    (claimed ? now : Math.min(now, sentAt)) + (hurry ? MIN_GAP_MS : gapMs),
-  );
+  return Math.max(closedUntil, (claimed ? now : Math.min(now, sentAt)) + (hurry ? MIN_GAP_MS : gapMs));
 }
 
 /** The gap doubles while events keep coming, so that a mass failure takes few messages however slowly it spreads. */
@@ -62,34 +53,41 @@ async function post(sender: Sender, deliveries: EventDelivery[]): Promise<Failur
 
 /** Unconditional: the claim protects the records, and other handlers may have moved their timers meanwhile. */
 async function recordAttempt(sender: Sender, deliveries: EventDelivery[], failure?: Failure): Promise<void> {
+  const now = sender.clock.now();
   for (const some of chunksOf(deliveries, MAX_WRITES / 2)) {
     await transact(sender, (transaction) => {
       for (const delivery of some) {
-        const kept = failure && retryDelayMs(delivery, []) !== undefined;
-        if (kept) transaction.overwrite(DELIVERY, { ...delivery, attempts: delivery.attempts + 1 });
-        else transaction.discard(DELIVERY.key(delivery));
+        const delayMs = failure && retryDelayMs(delivery, []);
+        if (delayMs === undefined) transaction.discard(DELIVERY.key(delivery));
+        else transaction.overwrite(DELIVERY, { ...delivery, attempts: delivery.attempts + 1, retryAt: now + delayMs });
       }
     });
   }
 }
 
+/** A refusal counts for those that had no room in the message too, or a dead webhook's events would pile up. */
+async function dueAt({ table }: Sender, upgrade: string, { id, sentAt }: ReceiverPace): Promise<EventDelivery[]> {
+  const waiting = await table.all(DELIVERY, ranges.deliveries(upgrade, id));
+  return waiting.filter(({ retryAt = 0 }) => retryAt <= sentAt);
+}
+
+/** One for the events that have had their first attempt, and one for those that have had their last. */
+function warningsFor(tried: EventDelivery[], failure: Failure): NewEvent[] {
+  const lots = [...groupBy(tried, ({ attempts }) => String(attempts)).values()];
+  return lots.flatMap(([first, ...others]) => (first ? failureEvents(first, failure, others.length) : []));
+}
+
 async function takeTurn(sender: Sender, upgrade: string, claim: ReceiverPace): Promise<ReceiverPace> {
-  const { id, gapMs, retryAt = 0 } = claim;
+  const { id, gapMs } = claim;
   const deliveries = await readBatch(sender, upgrade, id);
   const failure = await post(sender, deliveries);
-  // An early try, for the sake of a new event, uses up none of the older events' attempts.
-  const early = failure && claim.sentAt < retryAt;
-  const tried = early ? deliveries.filter(({ attempts }) => attempts === 0) : deliveries;
+  const tried = failure ? await dueAt(sender, upgrade, claim) : deliveries;
   await recordAttempt(sender, tried, failure);
-  const [oldest] = tried;
   const sentAt = sender.clock.now();
-  const closedUntil = failure?.retryAfterMs && sentAt + failure.retryAfterMs;
-  const nextRetryAt = early ? retryAt : failure && oldest && sentAt + (retryDelayMs(oldest, []) ?? 0);
-  const pace = { id, gapMs, sentAt, closedUntil, retryAt: nextRetryAt };
+  const pace = { id, gapMs, sentAt, closedUntil: failure?.retryAfterMs && sentAt + failure.retryAfterMs };
   await transact(sender, (transaction) => {
     transaction.overwrite(RECEIVER_PACE, pace);
-    const warnings = failure && oldest && !early ? failureEvents(oldest, failure, tried.length - 1) : [];
-    for (const warning of warnings) recordEvent(transaction, warning);
+    for (const warning of failure ? warningsFor(tried, failure) : []) recordEvent(transaction, warning);
   });
   return pace;
 }
@@ -103,11 +101,12 @@ export async function deliverBatch(
   const { table, clock } = sender;
   let pace = await table.get(RECEIVER_PACE, keys.receiverPace(batch));
   const now = clock.now();
-  if (nextTurn(sender, pace, delivery, hurry) <= now) {
-    const claim = { id: batch, claimedAt: now, sentAt: now, gapMs: nextGapMs(pace, now), retryAt: pace?.retryAt };
+  if (Math.max(nextTurn(sender, pace, hurry), delivery.retryAt ?? 0) <= now) {
+    const claim = { id: batch, claimedAt: now, sentAt: now, gapMs: nextGapMs(pace, now) };
     const won = await putRecord(sender, RECEIVER_PACE, claim, pace);
     pace = won ? await takeTurn(sender, delivery.upgrade, claim) : claim;
   }
   const left = await table.get(DELIVERY, DELIVERY.key(delivery));
-  if (left) await putRecord(sender, DELIVERY, { ...left, due: nextTurn(sender, pace, left, false) }, left);
+  const due = Math.max(nextTurn(sender, pace, false), left?.retryAt ?? 0);
+  if (left) await putRecord(sender, DELIVERY, { ...left, due }, left);
 }

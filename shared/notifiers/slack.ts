@@ -1,4 +1,3 @@
-import { groupBy } from "../data/collections.ts";
 import { parseWebUrl, type WebProblem } from "../http/request.ts";
 import type { NotifierSettings } from "../model/notification.ts";
 import type { Event } from "../model/records/event.ts";
@@ -12,11 +11,24 @@ const MAX_GROUPS = 8;
 const MAX_NAMED = 20;
 const MAX_MESSAGE = 2000;
 
-/** Events that are alike but for their cluster are one paragraph. */
+/**
+ * Events that are alike but for their cluster are one paragraph. Each cluster's stay in their order, or one that has
+ * failed again would read as resolved.
+ */
 function groupsOf(events: Event[]): Event[][] {
-  const keyOf = ({ id, type, resolves, reason, rollout, stage, cluster }: Event): string =>
-    cluster === undefined ? id : JSON.stringify([type, resolves, reason, rollout, stage]);
-  return [...groupBy(events, keyOf).values()];
+  const keys: string[] = [];
+  const groups: Event[][] = [];
+  const latest = new Map<string | undefined, number>();
+  for (const event of events) {
+    const { id, type, resolves, reason, rollout, stage, cluster } = event;
+    const key = cluster === undefined ? id : JSON.stringify([type, resolves, reason, rollout, stage]);
+    const found = keys.indexOf(key, latest.get(cluster));
+    const index = found >= 0 ? found : keys.push(key) - 1;
+    groups[index] ??= [];
+    groups[index].push(event);
+    latest.set(cluster, index);
+  }
+  return groups;
 }
 
 /** As many of these as one message has room for. */

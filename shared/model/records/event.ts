@@ -70,6 +70,8 @@ export type Event = z.infer<typeof eventSchema>;
 export type NewEvent = Omit<Event, "id" | "at"> & {
   /** Another event has already told the receivers of the same trouble. */
   auditOnly?: boolean;
+  /** It is sent, but other alerts stand for its trouble. */
+  noAlert?: boolean;
 };
 
 /** Such an event is logged as a warning. */
@@ -88,6 +90,8 @@ export const deliverySchema = z.object({
   /** Set if its one receiver is paced: that receiver's id. Deliveries with the same are sent as one message. */
   batch: z.string().optional(),
   attempts: z.number(),
+  /** In a batch: when its own next attempt is. It also goes with any earlier message, which uses up no attempt. */
+  retryAt: z.number().optional(),
   due: z.number(),
 });
 export type EventDelivery = z.infer<typeof deliverySchema>;
@@ -103,8 +107,6 @@ export const receiverPaceSchema = z.object({
   gapMs: z.number(),
   /** From its `Retry-After`. */
   closedUntil: z.number().optional(),
-  /** When the events that it has not accepted are tried again. A new event does not wait for that. */
-  retryAt: z.number().optional(),
   /** Since when a handler has been sending. */
   claimedAt: z.number().optional(),
 });

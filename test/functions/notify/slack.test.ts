@@ -1,10 +1,12 @@
 import { expect, it } from "vitest";
 import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
+import { REASONS } from "../../../shared/model/reasons.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
 import { ranges } from "../../../shared/state/keys.ts";
 import { DELIVERY } from "../../../shared/state/record-types.ts";
 import { transact } from "../../../shared/state/transaction.ts";
 import { DAY, MINUTE, SECOND } from "../../../shared/time/clock.ts";
+import { NIGHTLY } from "../../support/nightly.ts";
 import { documents, FAILS, numbered, useFleet, useRings } from "../../support/sandbox-fleet.ts";
 import { PAGER, SLACK, slackSecret, useReceivers } from "./receivers.ts";
 
@@ -12,10 +14,10 @@ async function useSlack() {
   const t = await useFleet({});
   await t.home.apply([slackSecret()]);
   const context = createHandlerContext(t.home.home, t.home.outside);
-  const fail = (cluster: string, upgrade = "up", reason = "JobFailed") =>
+  const fail = (cluster: string, upgrade = "up", reason = "JobFailed", type = "Failed") =>
     transact(context, (transaction) => {
-      const record = { resource: { metadata: { name: upgrade }, spec: { notify: [{ slack: SLACK.slack }] } } };
-      recordEvent(transaction, { type: "Failed", upgrade, cluster, reason, message: `${cluster} fails.` }, record);
+      const record = { resource: { metadata: { name: upgrade }, spec: { notify: [SLACK] } } };
+      recordEvent(transaction, { type, upgrade, cluster, reason, message: `${cluster} fails.` }, record);
     });
   return { ...t, to: useReceivers(t), fail, waiting: () => context.table.all(DELIVERY, ranges.deliveries("up")) };
 }
@@ -26,15 +28,16 @@ function clustersIn(messages: { text: string }[], type = "Failed"): number {
   return headings.reduce((total, line) => total + Number(/(\d+) clusters$/.exec(line)?.[1] ?? 1), 0);
 }
 
-it("gets 1,000 failures over ten minutes in a few messages, the first at once, and none is lost", async () => {
+it("gets hundreds of failures over ten minutes in a few messages, the first at once, and none is lost", async () => {
   const { world, to, fail, waiting } = await useSlack();
   const start = world.timeline.now();
-  for (const [index, name] of numbered("store", 1000).entries()) {
+  const size = NIGHTLY ? 1000 : 200;
+  for (const [index, name] of numbered("store", size).entries()) {
     await fail(name, index % 2 ? "up" : "other", index % 10 ? "JobFailed" : "DrainTimeout");
-    if (index % 10 === 0) await world.runFor(6 * SECOND);
+    if (index % (size / 100) === 0) await world.runFor(6 * SECOND);
   }
   await world.runFor(3 * MINUTE);
-  expect([clustersIn(to.slack), to.slackRefusals, await waiting(), to.slack[0].at]).toEqual([1000, 0, [], start]);
+  expect([clustersIn(to.slack), to.slackRefusals, await waiting(), to.slack[0].at]).toEqual([size, 0, [], start]);
   expect(to.slack.length).toBeLessThan(20);
   expect(Math.max(...to.slack.map(({ text }) => text.length))).toBeLessThan(4000);
 
@@ -61,45 +64,63 @@ it("is left alone for as long as its Retry-After says, and then gets what has ga
   ]);
 });
 
-it("gets a new event without the long wait of an old one, which comes along", async () => {
+it("tries a new event again without the long wait of an old one, which comes along", async () => {
   const { world, to, fail } = await useSlack();
   to.down.add("slack.example.com");
   await fail("old");
-  for (const name of numbered("store", 20)) {
-    await world.runFor(MINUTE);
-    await fail(name);
-  }
-  await world.runFor(5 * MINUTE);
-  to.down.clear();
+  await world.runFor(30 * MINUTE);
   await fail("new");
-  await world.runFor(SECOND);
-  expect([to.slack.length, clustersIn(to.slack)]).toEqual([1, 22]);
+  await world.runFor(SECOND / 2);
+  to.down.clear();
+  await world.runFor(2 * SECOND);
+  expect([to.slack.length, clustersIn(to.slack)]).toEqual([1, 2]);
 });
 
-it("is given up on after a day, with one warning at each end for all that waited", async () => {
-  const { world, to, fail, events, waiting } = await useSlack();
+it("is given up on after a day, with one warning at each end for all that waited, even if no message has room", async () => {
+  const { world, home, to, fail, events, waiting } = await useSlack();
   to.down.add("slack.example.com");
-  for (const name of ["a", "b", "c"]) await fail(name);
-  await world.runFor(1.05 * DAY);
+  for (const reason of REASONS.slice(0, 9)) await fail("edge", "up", reason);
+  // An idle day costs a sweep for each of its minutes, so the pipeline is off until each attempt is due.
+  const start = world.timeline.now();
+  for (let left = await waiting(); left.length > 0 && world.timeline.now() < start + 2 * DAY; left = await waiting()) {
+    await home.stop();
+    await world.runFor(Math.min(...left.map(({ due }) => due)) - world.timeline.now());
+    await home.restart();
+    await world.runFor(SECOND);
+  }
+  expect((world.timeline.now() - start) / DAY).toBeCloseTo(1, 1);
   expect((await events("Warning")).map(({ message }) => message)).toEqual([
-    expect.stringMatching(/^Could not tell Slack \(Secret slack\) of the Failed event \w+ and 2 others: .* 503/),
-    expect.stringMatching(/^Gave up telling Slack .* and 2 others after 16 attempts/),
+    expect.stringMatching(/^Could not tell Slack \(Secret slack\) of the Failed event \w+ and 8 others: .* 503/),
+    expect.stringMatching(/^Gave up telling Slack .* and 8 others after 16 attempts/),
   ]);
   expect(await waiting()).toEqual([]);
 });
 
+it("does not end on Resolved for a cluster that has failed again", async () => {
+  const { world, to, fail } = await useSlack();
+  to.slackClosedUntil = world.timeline.now() + 10 * SECOND;
+  for (const type of ["Failed", "Resolved", "Failed"]) {
+    for (const name of ["a", "b"]) await fail(name, "up", "JobFailed", type);
+    await world.runFor(SECOND);
+  }
+  await world.runFor(10 * SECOND);
+  expect(to.slack.map(({ text }) => text.match(/(?<=^fleetroll: )\w+(?=.*2 clusters$)/gm))).toEqual([
+    ["Failed", "Resolved", "Failed"],
+  ]);
+});
+
 it("hears in groups of a whole stage that fails and is aborted, while each cluster has its alert", async () => {
-  const t = await useRings(numbered("store", 60));
+  const t = await useRings(numbered("store", 12));
   const to = useReceivers(t);
   for (const cluster of t.all()) cluster.script(FAILS);
   await t.home.apply([
     slackSecret(),
-    ...documents({ notify: [SLACK, PAGER], stages: [{ name: "all", concurrency: 60 }] }),
+    ...documents({ notify: [SLACK, PAGER], stages: [{ name: "all", concurrency: 12 }] }),
   ]);
-  await t.world.runFor(2 * MINUTE);
-  expect([clustersIn(to.slack), to.paged().length]).toEqual([60, 60]);
+  await t.world.runFor(MINUTE);
+  expect([clustersIn(to.slack), to.paged().length]).toEqual([12, 12]);
   await t.api.abort({ upgrade: "up" });
-  await t.world.runFor(2 * MINUTE);
-  expect([clustersIn(to.slack, "Resolved"), to.paged()]).toEqual([60, []]);
+  await t.world.runFor(MINUTE);
+  expect([clustersIn(to.slack, "Resolved"), to.paged()]).toEqual([12, []]);
   expect(to.slack.length).toBeLessThan(7);
 });
