@@ -53,7 +53,9 @@ export async function decideNextStep(context: ReconcileContext, gate: Gate): Pro
     if (gate.kind === "undecided") return waitForGate;
     // A cluster is not read before its stage opens, except for a survey or to recheck a failure.
     const unread = !planned && !clusterRollout.survey && standing !== "rechecking";
-    if (gate.kind === "closed" && gate.state === "waiting" && unread) return idleAtGate(context, gate);
+    // A failure that it has inherited stands, although it has had no plan here.
+    if (gate.kind === "closed" && gate.state === "waiting" && unread)
+      return standing === "failed" ? state.toSameState(clusterRollout, clusterRollout.why) : idleAtGate(context, gate);
     return { kind: "plan" };
   }
 
