@@ -7,6 +7,7 @@ import { tryLock } from "../../runtime/embedded/home/lock.ts";
 import { createHandlerContext, type Outside } from "../../runtime/embedded/pipeline.ts";
 import type { WebContext } from "../../shared/handler-context.ts";
 import { deliveryId } from "../../shared/model/records/event.ts";
+import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { describeTarget } from "../../shared/notifiers/notifiers.ts";
 import { hasAlerts } from "../../shared/state/events.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
@@ -21,16 +22,30 @@ import { REAL_WORLD, type Session } from "../session.ts";
 const SEND_MS = 10 * SECOND;
 const POLL_MS = 200;
 
-/** Gives each delivery its first attempt, as soon as its receiver's limit allows. */
-async function sendWaiting(context: WebContext, upgrade: string, until: number): Promise<void> {
-  while (Date.now() < until) {
+/** Gives each delivery its first attempt, as soon as its receiver's limit allows. `alerts` may still add some. */
+async function sendWaiting(context: WebContext, upgrade: string, until: number, alerts?: Promise<void>): Promise<void> {
+  const sending = new Map<string, Promise<void>>();
+  const failures: unknown[] = [];
+  function track(id: string, work: Promise<void>): void {
+    const noted = work.catch((error: unknown) => void failures.push(error));
+    sending.set(
+      id,
+      noted.finally(() => sending.delete(id)),
+    );
+  }
+  if (alerts) track("alerts", alerts);
+  while (Date.now() < until && failures.length === 0) {
+    const idle = sending.size === 0;
     const waiting = await context.table.all(DELIVERY, ranges.deliveries(upgrade));
     const fresh = waiting.filter(({ attempts }) => attempts === 0);
-    const onePerMessage = new Map(fresh.map((each) => [each.batch ?? each.event.id, deliveryId(each)]));
-    if (onePerMessage.size === 0) return;
-    await Promise.all([...onePerMessage.values()].map((delivery) => notify(context, { upgrade, delivery }, true)));
+    if (idle && fresh.length === 0) return;
+    for (const each of fresh) {
+      const id = each.batch ?? each.event.id;
+      if (!sending.has(id)) track(id, notify(context, { upgrade, delivery: deliveryId(each) }, true));
+    }
     await sleep(POLL_MS);
   }
+  if (failures.length > 0) throw failures[0];
 }
 
 async function warnOfUntold({ table }: WebContext, upgrade: string): Promise<void> {
@@ -51,14 +66,17 @@ export async function sendLastNotifications(
   wanted: (upgrade: string) => boolean,
 ): Promise<void> {
   const context = { ...createHandlerContext(home, outside), aloneSince: outside.clock.now() };
-  for (const record of await context.table.all(UPGRADE, ranges.upgrades)) {
+  async function send(record: UpgradeRecord): Promise<void> {
     const upgrade = record.resource.metadata.name;
-    if (!wanted(upgrade)) continue;
     const alerting = hasAlerts(record) || (await context.table.get(ALERTING, keys.alerting(upgrade)));
-    if (alerting) await finishesWithin(SEND_MS, notify(context, { upgrade }, true));
-    await finishesWithin(SEND_MS, sendWaiting(context, upgrade, Date.now() + SEND_MS));
-    await warnOfUntold(context, upgrade);
+    await sendWaiting(context, upgrade, until, alerting ? notify(context, { upgrade }, true) : undefined);
   }
+  // All at once, so that a receiver that hangs holds up no other.
+  const until = Date.now() + SEND_MS;
+  const upgrades = await context.table.all(UPGRADE, ranges.upgrades);
+  const chosen = upgrades.filter(({ resource }) => wanted(resource.metadata.name));
+  await finishesWithin(SEND_MS, Promise.all(chosen.map(send)));
+  for (const { resource } of chosen) await warnOfUntold(context, resource.metadata.name);
 }
 
 /** After a command that may have ended a trouble, such as the `abort` of a failed `run`. */

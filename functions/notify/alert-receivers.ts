@@ -1,5 +1,6 @@
 import { sameData } from "../../shared/data/digest.ts";
 import type { WebContext } from "../../shared/handler-context.ts";
+import type { WebProblem } from "../../shared/http/request.ts";
 import { wantsEvent } from "../../shared/model/notification.ts";
 import type { Alert, AlertReceiver } from "../../shared/model/records/alert.ts";
 import type { NewEvent } from "../../shared/model/records/event.ts";
@@ -51,26 +52,29 @@ export async function tellReceivers(
   const warn = (message: string): void =>
     void outcome.warnings.push({ type: "Warning", upgrade: upgrade.resource.metadata.name, message });
 
-  async function tell({ target, failingSince }: AlertReceiver): Promise<void> {
+  const isListed = (target: Notification): boolean => listed.some((each) => sameData(each, target));
+
+  async function tell(target: Notification): Promise<WebProblem | undefined> {
     const own = alertsFor(target, listed, alerts, now);
     const sender = { ...context, owner: ownerOf(upgrade), secret: target.secret };
-    const failure = own.length > 0 && target.alertmanager && (await sendAlerts(sender, target.alertmanager, own));
-    const stays = listed.some((each) => sameData(each, target));
-    const whom = describeTarget(target);
+    return own.length > 0 && target.alertmanager ? sendAlerts(sender, target.alertmanager, own) : undefined;
+  }
+
+  const failures = await Promise.all(receivers.map(({ target }) => tell(target)));
+  // Two URLs may lead to one Alertmanager, in which the removed one has just resolved what still fires.
+  if (receivers.some(({ target }, index) => !isListed(target) && !failures[index])) await Promise.all(listed.map(tell));
+
+  for (const [index, { target, failingSince }] of receivers.entries()) {
+    const [failure, whom] = [failures[index], describeTarget(target)];
     if (!failure) {
-      if (stays) outcome.receivers.push({ target });
-    } else if (!stays && now - (failingSince ?? now) >= GIVE_UP_MS) {
+      if (isListed(target)) outcome.receivers.push({ target });
+    } else if (!isListed(target) && now - (failingSince ?? now) >= GIVE_UP_MS) {
       warn(`Gave up resolving the alerts in ${whom}, which is no longer a receiver: ${failure.problem}.`);
     } else {
       if (failingSince === undefined) warn(`Could not send alerts to ${whom}: ${failure.problem}. It is tried again.`);
       outcome.receivers.push({ target, failingSince: failingSince ?? now });
     }
   }
-
-  // Two URLs may lead to one Alertmanager, so the resolving comes first.
-  const isRemoved = ({ target }: AlertReceiver): boolean => !listed.some((each) => sameData(each, target));
-  await Promise.all(receivers.filter(isRemoved).map(tell));
-  await Promise.all(receivers.filter((each) => !isRemoved(each)).map(tell));
   const accepted = outcome.receivers.every(({ failingSince }) => failingSince === undefined);
   const told = alerts.filter(({ endedAt }) => endedAt !== undefined && (accepted || now - endedAt > ALERT_LIFETIME_MS));
   return { ...outcome, told };
