@@ -41,7 +41,7 @@ function addDeliveries(transaction: Transaction, upgrade: string, event: Event, 
  */
 export function recordEvent(
   transaction: Transaction,
-  { auditOnly, ...happened }: NewEvent,
+  { auditOnly, noAlert, ...happened }: NewEvent,
   upgrade?: UpgradeRecord,
   told: Notification[] = [],
 ): void {
@@ -56,7 +56,7 @@ export function recordEvent(
   const { metadata, spec } = upgrade.resource;
   if (!["ClusterStarted", "ClusterSucceeded", "Resolved"].includes(event.type)) wakeAlerts(transaction, upgrade);
   if (auditOnly) return;
-  if (hasAlerts(upgrade)) openAlert(transaction, metadata.name, event);
+  if (hasAlerts(upgrade) && !noAlert) openAlert(transaction, metadata.name, event);
   const untold = (spec.notify ?? []).filter((target) => !told.map(receiverId).includes(receiverId(target)));
   addDeliveries(transaction, metadata.name, event, untold);
 }

@@ -23,9 +23,10 @@ async function ofClusters({ table }: State, rollout: Rollout, open: Alert[]): Pr
   const listed = await clustersIn(table, rollout, ["failed", "rechecking", "ailing", "blocked", "unreachable"]);
   const suspects = namesIn(listed.filter(({ reason }) => reason === undefined || !isIntendedWait(reason)));
   // A cluster that moves in the index while it is read may be missed there, so one with an alert is always read.
-  const known = new Map(
-    open.flatMap((alert) => (alert.cluster === undefined ? [] : [[alert.cluster, alert] as const])),
-  );
+  // If it has two, its failure outranks its stall.
+  const known = new Map<string, Alert>();
+  for (const alert of open)
+    if (alert.cluster !== undefined && known.get(alert.cluster)?.type !== "Failed") known.set(alert.cluster, alert);
   async function read(name: string): Promise<Trouble[]> {
     const record = await table.get(CLUSTER_ROLLOUT, keys.clusterRollout(rollout.upgrade, name));
     const trouble = record && clusterTrouble(rollout, record, known.get(name));

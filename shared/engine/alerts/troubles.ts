@@ -15,6 +15,13 @@ import { assess, type RolloutContext } from "../rollout/assess.ts";
 import { stageOf } from "../rollout/assignment.ts";
 import { hasTroubledCluster, rolloutFailure } from "../rollout/conclusion.ts";
 
+/** A closed window or a newer rollout has fixed nothing: it only keeps fleetroll from looking, or has yet to. */
+function stillStands(open: Trouble, rollout: Rollout, { standing, why }: ClusterRollout): boolean {
+  const blocked = phaseOf(standing) === "Blocked";
+  if (open.rollout !== rolloutName(rollout)) return blocked || standing === "waiting" || standing === "looking";
+  return open.type === "Stalled" && blocked && why?.reason !== "Paused";
+}
+
 /** `open` is the cluster's alert so far. It stands while the records cannot say yet whether the trouble is over. */
 export function clusterTrouble(
   rollout: Rollout,
@@ -25,9 +32,11 @@ export function clusterTrouble(
   if (record.rollout !== rollout.number) return rollout.enrolling ? open : undefined;
   // An abort is a person's answer to the failures so far. A node that was still in progress may fail after it.
   if (rollout.phase === "Aborted" && (standing !== "failed" || since <= rollout.since)) return undefined;
-  if (standing === "failed" || (standing === "rechecking" && why))
+  if (standing === "failed" || (standing === "rechecking" && why && open))
     return { ...clusterFailure(record), upgrade, type: "Failed" };
-  if (!stallReported || dropped) return undefined;
+  if (dropped) return undefined;
+  const kept = open && stillStands(open, rollout, record) ? open : undefined;
+  if (!stallReported || kept?.type === "Failed") return kept;
   return phaseOf(standing) === "Blocked" ? { ...clusterStall(record), upgrade, type: "Stalled" } : open;
 }
 
@@ -86,12 +95,14 @@ function describeEnd(alert: Alert, { upgrade, rollout, clusterRollout }: AlertEn
   if (alert.type === "CredentialExpiring") return "It was renewed, or the Upgrade no longer selects the cluster.";
   if (alert.rollout === undefined || !rollout) return "The Upgrade no longer waits for that.";
   const name = rolloutName(rollout);
-  if (name !== alert.rollout) return `Rollout ${name} ${rollout.rollback ? "rolls it back" : "has taken its place"}.`;
   if (rollout.phase === "Aborted") return "The rollout was aborted.";
-  if (alert.cluster === undefined) return `The rollout is now ${rollout.phase}.`;
+  const succession = `Rollout ${name} ${rollout.rollback ? "rolls it back" : "has taken its place"}.`;
+  if (alert.cluster === undefined) return name === alert.rollout ? `The rollout is now ${rollout.phase}.` : succession;
   if (!clusterRollout) return "The cluster was deleted.";
+  if (clusterRollout.rollout !== rollout.number) return succession;
   const { standing, why } = clusterRollout;
-  return `The cluster is now ${phaseOf(standing)}${why ? ` (${why.reason})` : ""}.`;
+  const state = `The cluster is now ${phaseOf(standing)}${why ? ` (${why.reason})` : ""}.`;
+  return name === alert.rollout ? state : `${succession} ${state}`;
 }
 
 export function resolvedEvent(alert: Alert, end: AlertEnd): NewEvent {

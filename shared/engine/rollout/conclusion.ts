@@ -30,7 +30,7 @@ export function eventSubject(rollout: Rollout): Pick<NewEvent, "upgrade" | "roll
   return { upgrade: rollout.upgrade, rollout: rolloutName(rollout) };
 }
 
-/** Such a cluster is reported itself, so a stage that waits because of it is not. */
+/** Such a cluster is reported itself, so a stage that waits because of it has not stalled. */
 export function hasTroubledCluster({ counts }: StageAssessment): boolean {
   return countClusters(counts, ["failed", "unreachable"]) > 0;
 }
@@ -40,18 +40,18 @@ function stageEvents(rollout: Rollout, stage: StageAssessment, last: boolean): N
   if (stage.why && after.asked !== before?.asked) return [{ type: "ApprovalNeeded", stage: stage.name, ...stage.why }];
   const [was, lacking] = [before?.lacking, after.lacking];
   if (stage.why && lacking && (lacking.since !== was?.since || lacking.stalled !== was.stalled)) {
-    const type = lacking.stalled ? "Stalled" : "Warning";
-    return [{ type, stage: stage.name, ...stage.why, auditOnly: hasTroubledCluster(stage) }];
+    return [{ type: lacking.stalled ? "Stalled" : "Warning", stage: stage.name, ...stage.why }];
   }
   const unverified = before?.passedAt === undefined ? checkStageVerified(stage, last) : undefined;
   return unverified ? [{ type: "Warning", stage: stage.name, ...unverified }] : [];
 }
 
-function trackMissingEvidence({ lacking }: StageRecord, lacks: boolean, now: number): StageRecord["lacking"] {
+function trackMissingEvidence(stage: StageAssessment, lacks: boolean, now: number): StageRecord["lacking"] {
+  const { lacking } = stage.record;
   const recent = now - (lacking?.endedAt ?? now) < STALL_MS ? lacking : undefined;
   if (!lacks) return recent && { ...recent, endedAt: recent.endedAt ?? now };
   const since = recent?.since ?? now;
-  return { since, stalled: now - since >= STALL_MS || undefined };
+  return { since, stalled: recent?.stalled || (now - since >= STALL_MS && !hasTroubledCluster(stage)) || undefined };
 }
 
 function rolledBack(rollout: Rollout, rollback: Rollback): NewEvent {
@@ -68,8 +68,12 @@ export function rolloutFailure(rollout: Rollout): Pick<NewEvent, "reason" | "mes
   return { reason: why?.reason, message: `${subject} (${describeTargets(rollout)}) has failed. ${why?.message}` };
 }
 
-/** Each failed cluster has been notified. The rollout's end is news only once several have used up `maxFailures`. */
-function repeatsClusterFailure(stages: StageAssessment[]): boolean {
+/**
+ * Each failed cluster has been notified. The rollout's end is news if several have used up `maxFailures`, or if it
+ * comes with no new failure, as when it has inherited one or an edit allows fewer.
+ */
+function repeatsClusterFailure(before: Rollout, after: Rollout, stages: StageAssessment[]): boolean {
+  if (before.reportedFailure === undefined && (after.failedClusters ?? 0) <= (before.failedClusters ?? 0)) return false;
   const failing = stages.filter(({ counts }) => counts.failed);
   const failed = failing.reduce((total, { counts }) => total + (counts.failed ?? 0), 0);
   return failed === 1 || failing.some(({ budgets }) => budgets.failures === 0);
@@ -83,7 +87,8 @@ function phaseEvents(before: Rollout, after: Rollout, stages: StageAssessment[])
   }
   if (after.phase !== "Failed" || before.phase === "Failed" || after.reportedFailure === before.reportedFailure)
     return [];
-  return [{ type: "Failed", ...rolloutFailure(after), auditOnly: repeatsClusterFailure(stages) }];
+  const auditOnly = repeatsClusterFailure(before, after, stages);
+  return [{ type: "Failed", ...rolloutFailure(after), auditOnly, noAlert: after.failedClusters !== undefined }];
 }
 
 /** The record to store after an assessment, and its audit events. `why` is the rollout's condition. */
@@ -100,7 +105,7 @@ export function conclude(
     const asked = notifies && own?.reason === "ApprovalNeeded" ? plansDigest(rollout) : record.asked;
     const lacked = record.lacking !== undefined && record.lacking.endedAt === undefined;
     const lacks = lacksEvidence(own?.reason) && (lacked || (notifies && !surveying));
-    return { ...stage, record: { ...record, asked, lacking: trackMissingEvidence(record, lacks, now) } };
+    return { ...stage, record: { ...record, asked, lacking: trackMissingEvidence(stage, lacks, now) } };
   });
   const updated: Rollout = {
     ...rollout,
@@ -109,6 +114,8 @@ export function conclude(
     since: phase === rollout.phase ? rollout.since : now,
     stages: [...noted.map(({ record }) => record), ...removedDuringSoak(rollout, stages, now)],
     worked: rollout.worked || slots.size > 0 || undefined,
+    failedClusters:
+      stages.reduce((all, { counts }) => all + countClusters(counts, ["failed", "rechecking"]), 0) || undefined,
     reportedFailure: phase === "Failed" ? why?.message : rollout.reportedFailure,
     succeededOnce: rollout.succeededOnce || phase === "Succeeded" || undefined,
     succeededIn: phase === "Succeeded" ? rollout.generation : rollout.succeededIn,

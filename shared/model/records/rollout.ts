@@ -207,6 +207,8 @@ export const rolloutSchema = z.object({
   told: reasonSchema.optional(),
   /** The message of the last failure that was notified, so that the same one is not notified twice. */
   reportedFailure: z.string().optional(),
+  /** How many had failed at its last assessment. */
+  failedClusters: z.number().optional(),
   succeededOnce: z.boolean().optional(),
   /** The Upgrade's generation when it last succeeded. */
   succeededIn: z.number().optional(),

@@ -1,10 +1,12 @@
 import { describe, expect, it } from "vitest";
+import { sendLastNotifications } from "../../../cli/watch/last-notifications.ts";
 import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
 import { notificationSchema } from "../../../shared/model/notification.ts";
 import { pruneUrls } from "../../../shared/state/prune.ts";
-import { DAY, HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
+import { DAY, MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { CHANNEL, NEW, OS_IMAGE, plan, recipeUpgrade, secret, upgrade } from "../../support/documents.ts";
-import { CANARY, FAILS, useFleet } from "../../support/sandbox-fleet.ts";
+import { eventually } from "../../support/eventually.ts";
+import { CANARY, FAILS, KILLS, useFleet } from "../../support/sandbox-fleet.ts";
 import { HOOK, PAGER, SLACK, slackSecret, useReceivers } from "./receivers.ts";
 
 const os = (version = "1") => plan("os", { version, ...OS_IMAGE });
@@ -58,8 +60,8 @@ describe("a failed cluster", () => {
       await world.runFor(7 * SECOND);
     }
     to.alertPosts = 0;
-    await world.runFor(5 * MINUTE);
-    expect(to.alertPosts, "one renewal each 30 s, however often it was woken").toBe(10);
+    await world.runFor(2 * MINUTE);
+    expect(to.alertPosts, "one renewal each 30 s, however often it was woken").toBe(4);
 
     await home.stop();
     await world.runFor(2 * DAY);
@@ -107,7 +109,7 @@ describe("a failed cluster", () => {
     const t = await useFailure();
     t.to.down.add("alerts.example.com");
     await t.api.retry({ upgrade: "up" });
-    await t.world.runFor(10 * MINUTE);
+    await t.world.runFor(2 * MINUTE);
     expect((await t.events("Warning")).map(({ message }) => message)).toEqual([
       "Could not send alerts to Alertmanager at alerts.example.com: alerts.example.com answered 503. It is tried again.",
     ]);
@@ -130,6 +132,24 @@ describe("a failed cluster", () => {
     expect([...t.to.logins]).toEqual(["/hunter2hunter2hunter2/api/v2/alerts Bearer t0ken", "/api/v2/alerts undefined"]);
   });
 
+  it("is resolved for the others by a command's last notifications, while a removed Alertmanager hangs", async () => {
+    const t = await useFailure({ notify: [{ alertmanager: { url: "https://gone.example.com" } }, PAGER, SLACK] });
+    await t.home.stop();
+    const { web } = t.home.outside;
+    const { request } = web;
+    let release: (value?: unknown) => void;
+    const hung = new Promise((resolve) => (release = resolve));
+    web.request = (url, sent) =>
+      url.host.startsWith("gone.") ? hung.then(() => request(url, sent)) : request(url, sent);
+    await t.home.apply([up({ notify: [PAGER, SLACK] })]);
+    await t.api.abort({ upgrade: "up" });
+    const sending = sendLastNotifications(t.home.home, t.home.outside, () => true);
+    await eventually(() => expect([t.to.paged(), t.to.slack.length]).toEqual([[], 2]));
+    release();
+    await sending;
+    expect(t.to.paged("gone.example.com")).toEqual([]);
+  });
+
   it("reaches a receiver that is added later, and leaves it with the last receiver", async () => {
     const t = await useFailure({ notify: [] });
     await t.home.apply([up({ notify: [PAGER] })]);
@@ -140,12 +160,58 @@ describe("a failed cluster", () => {
     expect([t.to.paged(), await t.events("Resolved")]).toEqual([[], []]);
   });
 
-  it("is not reported again as the stall of its stage", async () => {
+  it("is not paged again by a retry after an abort", async () => {
+    const t = await useFailure();
+    await t.api.abort({ upgrade: "up" });
+    await t.world.runFor(5 * SECOND);
+    await t.api.retry({ upgrade: "up" });
+    await t.ended();
+    expect([t.to.paged(), t.to.told()]).toEqual([[], ["Failed edge", "Resolved edge"]]);
+  });
+
+  it("stays failed in newer rollouts that cannot reach it, and one that it stops says so", async () => {
+    const t = await useWatched();
+    t.clusters.edge.script(KILLS);
+    const quick = (version, spec = {}) => plan("os", { version, ...OS_IMAGE, jobActiveDeadlineSecs: 60, ...spec });
+    await t.home.apply([quick("1"), up({ strategy: { retries: 0, verifyTimeout: "1m" } })]);
+    await t.ended();
+    await t.home.apply([quick("1", { serviceAccountName: "another" })]);
+    expect(await t.statusAfter(2 * MINUTE)).toMatchObject({ rollout: "up-2", phase: "Failed" });
+    await t.home.apply([quick("2")]);
+    expect(await t.statusAfter(32 * MINUTE)).toMatchObject({ rollout: "up-3", reason: "Unreachable" });
+    expect(t.to.paged()).toEqual(["FleetrollClusterFailed edge LostDuringUpgrade"]);
+    expect(t.to.told()).toEqual(["Failed edge", "Failed up-2", "Stalled edge"]);
+  });
+
+  it("is followed by the rollout's own message, and no Resolved, if several use up maxFailures", async () => {
+    const t = await useWatched({ edge: {}, other: {} });
+    for (const cluster of t.all()) cluster.script(FAILS);
+    await t.home.apply([os(), up({ stages: [{ name: "all", maxFailures: 1 }] })]);
+    await t.world.runFor(2 * MINUTE);
+    expect([t.to.everPaged(), t.to.told().sort()]).toEqual([2, ["Failed edge", "Failed other", "Failed up-1"]]);
+  });
+
+  it("is followed by the rollout's own message if an edit makes it one too many", async () => {
+    const t = await useWatched({ edge: {}, other: {} });
+    t.clusters.edge.script(FAILS);
+    t.clusters.other.setAccess("unreachable");
+    for (const maxFailures of [1, 0]) {
+      await t.home.apply([os(), up({ stages: [{ name: "all", maxFailures }] })]);
+      await t.world.runFor(MINUTE);
+    }
+    expect(t.to.told()).toEqual(["Failed edge", "Failed up-1"]);
+  });
+
+  it("is not reported again as the stall of its stage, until it is skipped and the stage still waits", async () => {
     const t = await useWatched({ edge: { ring: "canary" }, other: {} });
     t.clusters.edge.script(FAILS);
     await t.home.apply([os(), up({ stages: [{ ...CANARY, maxFailures: 1 }, { name: "rest" }] })]);
-    expect(await t.statusAfter(HOUR)).toMatchObject({ reason: "NothingVerified" });
+    expect(await t.statusAfter(37 * MINUTE)).toMatchObject({ reason: "NothingVerified" });
     expect([t.to.paged(), t.to.told()]).toEqual([[FAILED], ["Failed edge"]]);
+    await t.api.skip({ upgrade: "up", cluster: "edge" });
+    await t.world.runFor(MINUTE);
+    expect(t.to.paged()).toEqual(["FleetrollUpgradeStalled NothingVerified"]);
+    expect(t.to.told().sort()).toEqual(["Failed edge", "Resolved edge", "Stalled up-1"]);
   });
 });
 
@@ -167,10 +233,26 @@ describe("a stall", () => {
     expect([t.to.paged(), t.to.told()]).toEqual([[], ["Stalled edge", "Resolved edge"]]);
   });
 
+  it("outlasts its window, until the next one shows that it is over", async () => {
+    const t = await useWatched();
+    t.to.down.add("shop.example.com");
+    const checks = [{ name: "shop", http: { url: "https://shop.example.com" } }];
+    const windows = [
+      { start: "12:00", duration: "35m" },
+      { start: "12:45", duration: "1h" },
+    ];
+    await t.home.apply([os(), up({ checks, windows })]);
+    expect(await t.statusAfter(40 * MINUTE)).toMatchObject({ reason: "OutsideWindow" });
+    expect([t.to.paged(), t.to.told()]).toEqual([["FleetrollClusterStalled edge CheckFailed"], ["Stalled edge"]]);
+    t.to.down.clear();
+    await t.world.runFor(7 * MINUTE);
+    expect([t.to.paged(), t.to.told()]).toEqual([[], ["Stalled edge", "Resolved edge"]]);
+  });
+
   it("of a stage lasts until that is skipped", async () => {
     const t = await useWatched();
     await t.home.apply([os(), up({ stages: [CANARY, { name: "rest" }] })]);
-    await t.world.runFor(HOUR);
+    await t.world.runFor(36 * MINUTE);
     expect(t.to.firing()).toMatchObject([
       { labels: { reason: "NothingVerified", stage: "canary", severity: "warning" } },
     ]);
@@ -182,10 +264,10 @@ describe("a stall", () => {
   it("of a channel lasts until that answers", async () => {
     const t = await useWatched();
     await t.home.apply([plan("os", { version: undefined, channel: CHANNEL, ...OS_IMAGE }), up()]);
-    await t.world.runFor(HOUR);
+    await t.world.runFor(31 * MINUTE);
     expect(t.to.paged()).toEqual(["FleetrollUpgradeStalled ChannelUnavailable"]);
     t.release("2");
-    await t.world.runFor(HOUR);
+    await t.world.runFor(16 * MINUTE);
     expect([t.to.paged(), t.to.told()]).toEqual([[], ["Stalled up", "Resolved up"]]);
   });
 });
@@ -213,7 +295,7 @@ it("has an alert in each Upgrade for a credential until that is renewed, and one
 it("pages for a rollout that has failed with no cluster at fault", async () => {
   const t = await useWatched();
   await t.home.apply([plan("os", { version: "1", ...OS_IMAGE, nodeSelector: { matchLabels: { no: "node" } } }), up()]);
-  await t.world.runFor(5 * MINUTE);
+  await t.world.runFor(MINUTE);
   expect([t.to.paged(), t.to.told()]).toEqual([["FleetrollRolloutFailed NoNodesSelected"], ["Failed up-1"]]);
   await t.api.abort({ upgrade: "up" });
   await t.world.runFor(MINUTE);
@@ -224,7 +306,7 @@ it("has an alert for an approval only where that is asked for", async () => {
   const t = await useWatched();
   const asking = { alertmanager: { url: "https://chat.example.com" }, events: ["ApprovalNeeded"] };
   await t.home.apply([os(), up({ stages: [{ name: "all", approval: true }], notify: [PAGER, asking, HOOK] })]);
-  await t.world.runFor(5 * MINUTE);
+  await t.world.runFor(MINUTE);
   expect([t.to.paged(), t.to.paged("chat.example.com")]).toEqual([[], ["FleetrollApprovalNeeded ApprovalNeeded"]]);
   await t.api.approve({ upgrade: "up", stage: "all" });
   await t.world.runFor(MINUTE);

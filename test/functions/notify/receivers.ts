@@ -45,7 +45,7 @@ export function useReceivers({ home, world }: Pick<TestFleet, "home" | "world">)
       receivers.slack.push({ at: now, text: JSON.parse(body).text });
     } else if (host.startsWith("hooks.")) {
       receivers.hooked.push(JSON.parse(body));
-    } else {
+    } else if (!host.startsWith("shop.")) {
       expect(pathname).toMatch(/\/api\/v2\/alerts$/);
       receivers.alertPosts++;
       receivers.logins.add(`${pathname} ${headers?.authorization}`);

@@ -13,6 +13,10 @@ export async function wrongAlerts({ api, alerts }: FinalState): Promise<Violatio
     const failed = clusters.filter((each) => each.phase === "Failed" && each.reason !== whole?.reason);
     const named = failed.map(({ name, reason }) => describe({ upgrade, cluster: name, reason }));
     (phase === "Aborted" ? allowed : needed).push(...named);
+    // A failure in an earlier rollout stands until this one has found that the cluster can go on.
+    const undecided = clusters.filter((each) => each.phase === "Pending" || each.phase === "Blocked");
+    const stands = (labels) => labels.upgrade === upgrade && undecided.some(({ name }) => name === labels.cluster);
+    if (rollout !== `${upgrade}-1`) allowed.push(...alerts.filter(stands).map(describe));
   }
   const paged = alerts.filter(({ alertname }) => alertname === "FleetrollClusterFailed").map(describe);
   return [
