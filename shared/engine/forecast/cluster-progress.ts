@@ -1,13 +1,12 @@
-import type { ClusterCalendar } from "../calendar/calendar.ts";
+import type { Span } from "../calendar/wall-clock.ts";
 import type { BoundWave, ForecastCluster } from "./clusters.ts";
 import type { NodeTime } from "./node-times.ts";
-import type { Openings } from "./openings.ts";
+import type { Calendars } from "./openings.ts";
 import type { RemainingWave } from "./waves.ts";
 
 // How far one cluster gets each time that it has a slot.
 
-export interface Pace {
-  openings(calendar: ClusterCalendar): Openings;
+export interface Pace extends Calendars {
   nodeTime(wave: RemainingWave): NodeTime;
   nodesAtOnce(wave: RemainingWave): number;
 }
@@ -33,25 +32,30 @@ export function currentWave({ cluster, wave }: Progress): BoundWave | undefined 
  */
 export function workThrough(progress: Progress, now: number, pace: Pace, resumes = false): number {
   let time = now;
+  let known: { calendar?: BoundWave["calendar"]; span?: Span } = {};
   for (let bound = currentWave(progress); bound; bound = currentWave(progress)) {
     const { wave, calendar } = bound;
     const { ms, revocableMs } = pace.nodeTime(wave);
-    const [openings, atOnce] = [pace.openings(calendar), pace.nodesAtOnce(wave)];
+    const atOnce = pace.nodesAtOnce(wave);
     // All take equally long, so they end in the order in which they started.
     const ends = resumes ? (wave.startedAt ?? []).map((at) => Math.max(now, at + ms)).sort((a, b) => a - b) : [];
+    let busyUntil = ends.at(-1) ?? time;
     while (progress.started < wave.nodes) {
       if (ends.length >= atOnce) time = Math.max(time, ends[ends.length - atOnce] ?? time);
-      const span = openings(time);
-      if (!span || span.start > time) return Math.max(time, ends.at(-1) ?? time);
+      if (known.calendar !== calendar || time >= (known.span?.end ?? time))
+        known = { calendar, span: pace.openings(calendar)(time) };
+      const { span } = known;
+      if (!span || span.start > time) return Math.max(time, busyUntil);
       if (time + revocableMs >= span.end) {
         if (time === span.start) progress.missedWindows++;
-        return Math.max(span.end, ends.at(-1) ?? time);
+        return Math.max(span.end, busyUntil);
       }
-      ends.push(time + ms);
+      busyUntil = time + ms;
+      ends.push(busyUntil);
       progress.started++;
       progress.missedWindows = 0;
     }
-    time = Math.max(time, ends.at(-1) ?? time);
+    time = Math.max(time, busyUntil);
     progress.wave++;
     progress.started = 0;
   }

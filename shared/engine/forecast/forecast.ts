@@ -13,7 +13,7 @@ import { describeNodeTime, listAssumptions } from "./assumptions.ts";
 import { type FleetContext, type ForecastCluster, settleObstacles } from "./clusters.ts";
 import { describeSensitivity, findLimits } from "./limits.ts";
 import { nodeTimesOf, type Sample } from "./node-times.ts";
-import { openingsUnder } from "./openings.ts";
+import { calendarsUnder } from "./openings.ts";
 import { type Outcome, play, type Scenario } from "./play.ts";
 
 export interface ForecastOptions {
@@ -45,7 +45,7 @@ function toScenario(input: ForecastInput, { nodeMs, approvalMs = 0 }: ForecastOp
   const pending = { enrolling, commands: undefined, due: undefined };
   const rollout: Rollout = { ...input.rollout, ...pending, generation: upgrade.generation };
   const nodeTime = nodeTimesOf(samples, nodeMs);
-  const pace: Scenario["pace"] = { openings: openingsUnder(), nodeTime, nodesAtOnce: (wave) => wave.concurrency };
+  const pace: Scenario["pace"] = { ...calendarsUnder(), nodeTime, nodesAtOnce: (wave) => wave.concurrency };
   return { now, upgrade, rollout, clusters: settleObstacles(input, input.clusters), pace, approvalMs };
 }
 

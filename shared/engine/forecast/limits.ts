@@ -4,10 +4,9 @@ import { count } from "../../text/wording.ts";
 import { isoTime, MINUTE } from "../../time/clock.ts";
 import { durationMs, formatDuration } from "../../time/duration.ts";
 import { formatTime } from "../../time/format-time.ts";
-import type { ClusterCalendar } from "../calendar/calendar.ts";
 import { stagesOf } from "../strategy.ts";
 import type { Pace } from "./cluster-progress.ts";
-import { openingsUnder } from "./openings.ts";
+import { calendarsUnder } from "./openings.ts";
 import { type Outcome, play, type Scenario } from "./play.ts";
 
 // What limits a rollout's pace. It is played again with one thing changed at a time.
@@ -25,28 +24,19 @@ interface Change extends Pick<Limit, "kind" | "stage"> {
   scenario: Partial<Scenario>;
 }
 
-function withoutFreezes(calendar: ClusterCalendar): ClusterCalendar {
-  const thawed = <Spec>(spec: Spec): Spec => ({ ...spec, freezes: undefined });
-  const others = calendar.others?.map(({ owner, spec }) => ({ owner, spec: thawed(spec) }));
-  return { ...calendar, cluster: thawed(calendar.cluster), upgrade: thawed(calendar.upgrade), others };
-}
-
 function calendarChanges({ clusters, pace }: Scenario): Change[] {
   const calendars = [...new Set(clusters.flatMap(({ waves }) => waves[0]?.calendar ?? []))];
   const has = (field: "windows" | "freezes"): boolean =>
     calendars.some(({ cluster, upgrade, others = [] }) =>
       [cluster, upgrade, ...others.map(({ spec }) => spec)].some((spec) => spec[field]?.length),
     );
-  const under = (change: (calendar: ClusterCalendar) => ClusterCalendar): Change["scenario"] => ({
-    pace: { ...pace, openings: openingsUnder(change) },
-  });
   const changes: Change[] = [];
   if (has("windows") || clusters.some(({ waves }) => waves.some(({ calendar }) => calendar.planWindow))) {
-    const scenario = under((calendar) => ({ ...calendar, ignoresWindows: true }));
+    const scenario = { pace: { ...pace, ...calendarsUnder((calendar) => ({ ...calendar, ignoresWindows: true })) } };
     changes.push({ kind: "windows", limit: "Nodes wait for their windows.", lifted: "With no windows", scenario });
   }
   if (has("freezes")) {
-    const scenario = under(withoutFreezes);
+    const scenario = { pace: { ...pace, openings: pace.windows } };
     changes.push({ kind: "freezes", limit: "Nodes wait for a freeze to end.", lifted: "With no freezes", scenario });
   }
   return changes;

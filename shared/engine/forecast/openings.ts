@@ -30,10 +30,27 @@ function keptOpenings(calendar: ClusterCalendar): Openings {
   };
 }
 
-/** `change` is applied to each calendar first, and may make many of them alike. */
-export function openingsUnder(
-  change = (calendar: ClusterCalendar): ClusterCalendar => calendar,
-): (calendar: ClusterCalendar) => Openings {
+type Change = (calendar: ClusterCalendar) => ClusterCalendar;
+
+export interface Calendars {
+  openings(calendar: ClusterCalendar): Openings;
+  /** Those of its windows alone, which far more clusters share. Calendars that are alike give the same function. */
+  windows(calendar: ClusterCalendar): Openings;
+}
+
+function withoutFreezes(calendar: ClusterCalendar): ClusterCalendar {
+  const thawed = <Spec>(spec: Spec): Spec => ({ ...spec, freezes: undefined });
+  const others = calendar.others?.map(({ owner, spec }) => ({ owner, spec: thawed(spec) }));
+  return {
+    ...calendar,
+    cluster: thawed(calendar.cluster),
+    upgrade: thawed(calendar.upgrade),
+    others,
+    keepsMinor: undefined,
+  };
+}
+
+function openingsUnder(change: Change): Calendars["openings"] {
   const [byObject, byContent] = [new Map<ClusterCalendar, Openings>(), new Map<string, Openings>()];
   function add(calendar: ClusterCalendar): Openings {
     const changed = change(calendar);
@@ -44,4 +61,9 @@ export function openingsUnder(
     return openings;
   }
   return (calendar) => byObject.get(calendar) ?? add(calendar);
+}
+
+/** `change` is applied to each calendar first. */
+export function calendarsUnder(change: Change = (calendar) => calendar): Calendars {
+  return { openings: openingsUnder(change), windows: openingsUnder((calendar) => withoutFreezes(change(calendar))) };
 }

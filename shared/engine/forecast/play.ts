@@ -4,7 +4,7 @@ import type { Condition } from "../../model/reasons.ts";
 import type { ClusterState } from "../../model/records/cluster-rollout.ts";
 import { plansDigest, type Rollout, type StageRecord, type StateCounts } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
-import { type ClusterCalendar, calendarAt } from "../calendar/calendar.ts";
+import { calendarAt } from "../calendar/calendar.ts";
 import { windowTooShort } from "../conditions/calendar.ts";
 import { causedByCluster, stageInProgress, tooFarAhead } from "../conditions/rollout.ts";
 import { type Assessment, assess, mayAllBeNewer, type RolloutContext } from "../rollout/assess.ts";
@@ -49,18 +49,16 @@ export interface Outcome {
   held: ForecastCluster[];
 }
 
-/** Clusters of one stage, by name, that have the same calendar, and so wait for it together. */
+/** Clusters of one stage that have the same windows, and so wait for them together. */
 interface Line {
-  waiting: Waiting;
-  calendar?: ClusterCalendar;
-  openings?: Openings;
-  /** The next one is last. */
+  windows?: Openings;
+  /** By name, with the next one last. */
   members: Progress[];
   /** That of its next cluster. */
   order: number;
 }
 
-/** The lines whose calendar was open when it was last looked at, and whether their stage lets them start. */
+/** A stage's lines whose windows were open when they were last looked at, and whether they may start. */
 interface Waiting {
   stage: string;
   expedited: boolean;
@@ -82,6 +80,8 @@ class Playback {
   readonly #moments = new TinyQueue<number>([], (a, b) => a - b);
   readonly #waiting: Waiting[] = [];
   readonly #times = new Map<string, StageTimes>();
+  /** By when their calendars open. */
+  readonly #blocked = new Map<number, Progress[]>();
   readonly #held = new Set<ForecastCluster>();
   /** The clusters that will never go on. */
   readonly #stopped: Pick<ForecastCluster, "name" | "stage" | "standing" | "why">[];
@@ -112,18 +112,14 @@ class Playback {
   }
 
   #lineUp(clusters: ForecastCluster[]): void {
-    const lines = new Map<string, Map<ClusterCalendar | undefined, Progress[]>>();
+    const ready: Progress[] = [];
     for (const [order, cluster] of clusters.entries()) {
-      const { stage, hasSlot, heldUntil, expedited, waves } = cluster;
       const progress = { cluster, order, wave: 0, started: 0, missedWindows: 0 };
-      if (heldUntil !== undefined) this.#hold(progress, heldUntil);
-      else if (hasSlot) this.#work(progress, true);
-      else {
-        const alike = once(lines, `${stage} ${!expedited}`, () => new Map<ClusterCalendar | undefined, Progress[]>());
-        once(alike, waves[0]?.calendar, (): Progress[] => []).push(progress);
-      }
+      if (cluster.heldUntil !== undefined) this.#hold(progress, cluster.heldUntil);
+      else if (cluster.hasSlot) this.#work(progress, true);
+      else ready.push(progress);
     }
-    for (const alike of lines.values()) for (const members of alike.values()) this.#enqueue(members.reverse());
+    this.#enqueue(ready);
   }
 
   #hold(progress: Progress, until: number): void {
@@ -138,7 +134,7 @@ class Playback {
       this.#at(until, () => {
         this.#held.delete(cluster);
         this.#move(cluster.stage, state, "ready");
-        this.#enqueue([progress]);
+        this.#return(progress);
       });
   }
 
@@ -170,50 +166,76 @@ class Playback {
     return once(this.#times, stage, () => ({}));
   }
 
-  /** Makes a line of clusters that are ready. */
-  #enqueue(members: Progress[]): void {
-    const first = members.at(-1);
-    if (!first) return;
-    const { name, stage } = first.cluster;
-    const expedited = first.cluster.expedited !== undefined;
-    let waiting = this.#waiting.find((each) => each.stage === stage && each.expedited === expedited);
-    if (!waiting) {
-      waiting = { stage, expedited, lines: new TinyQueue<Line>([], (a, b) => a.order - b.order), mayStart: false };
-      this.#waiting[expedited ? "unshift" : "push"](waiting);
-      this.#outdated = true;
-    }
-    const calendar = currentWave(first)?.calendar;
-    const line = {
-      waiting,
-      calendar,
-      openings: calendar && this.#scenario.pace.openings(calendar),
-      members,
-      order: first.order,
-    };
-    if (first.missedWindows > MAX_MISSED_WINDOWS) {
-      this.#move(stage, "ready", "blocked");
-      this.#stopped.push({ name, stage, standing: "blocked", why: windowTooShort() });
-    } else if (!this.#blockIfClosed(line)) waiting.lines.push(line);
+  #waitingFor({ stage, expedited: request }: ForecastCluster): Waiting {
+    const expedited = request !== undefined;
+    const known = this.#waiting.find((each) => each.stage === stage && each.expedited === expedited);
+    if (known) return known;
+    const waiting = { stage, expedited, lines: new TinyQueue<Line>([], (a, b) => a.order - b.order), mayStart: false };
+    this.#waiting[expedited ? "unshift" : "push"](waiting);
+    this.#outdated = true;
+    return waiting;
   }
 
-  /** Takes the line out until its calendar opens. */
-  #blockIfClosed(line: Line): boolean {
-    const { now } = this.#context;
-    const { waiting, calendar, openings, members } = line;
-    const opensAt = openings ? openings(now)?.start : now;
-    if (opensAt !== undefined && opensAt <= now) return false;
-    const { stage } = waiting;
-    this.#move(stage, "ready", "blocked", members.length);
-    if (opensAt !== undefined && opensAt < HORIZON) {
-      this.#at(opensAt, () => {
-        this.#move(stage, "blocked", "ready", members.length);
-        waiting.lines.push(line);
-      });
-      return true;
+  #enqueue(ready: Progress[]): void {
+    const lines = new Map<Waiting, Map<Openings | undefined, Line>>();
+    for (const progress of ready.sort((a, b) => b.order - a.order)) {
+      const calendar = currentWave(progress)?.calendar;
+      const windows = calendar && this.#scenario.pace.windows(calendar);
+      const ofStage = once(lines, this.#waitingFor(progress.cluster), () => new Map<Openings | undefined, Line>());
+      const line = once(ofStage, windows, (): Line => ({ windows, members: [], order: 0 }));
+      line.members.push(progress);
+      line.order = progress.order;
     }
-    const [state, name = ""] = [calendar && calendarAt(calendar, now), members.at(-1)?.cluster.name];
-    this.#stopped.push({ name, stage, standing: "blocked", why: state?.open ? undefined : state });
+    for (const [waiting, ofStage] of lines) for (const line of ofStage.values()) waiting.lines.push(line);
+  }
+
+  /** Takes the line out until its windows open. If they never do, each of its clusters finds that out for itself. */
+  #blockLine({ stage, lines }: Waiting, line: Line): boolean {
+    const { now } = this.#context;
+    const opensAt = line.windows?.(now)?.start ?? now;
+    if (opensAt <= now) return false;
+    this.#move(stage, "ready", "blocked", line.members.length);
+    this.#at(opensAt, () => {
+      this.#move(stage, "blocked", "ready", line.members.length);
+      lines.push(line);
+    });
     return true;
+  }
+
+  /** The same for one cluster, by its whole calendar. */
+  #blockCluster(progress: Progress): boolean {
+    const { now } = this.#context;
+    const { name, stage } = progress.cluster;
+    const calendar = currentWave(progress)?.calendar;
+    const tooShort = progress.missedWindows > MAX_MISSED_WINDOWS;
+    const opensAt = tooShort
+      ? HORIZON
+      : calendar
+        ? (this.#scenario.pace.openings(calendar)(now)?.start ?? HORIZON)
+        : now;
+    if (opensAt <= now) return false;
+    this.#move(stage, "ready", "blocked");
+    if (opensAt < HORIZON) once(this.#blocked, opensAt, () => this.#unblockAt(opensAt)).push(progress);
+    // Only a stage's first is ever named, and the search for the reason may go through a year.
+    else if (!this.#stopped.some((each) => each.stage === stage && each.standing === "blocked")) {
+      const state = calendar && calendarAt(calendar, now);
+      this.#stopped.push({ name, stage, standing: "blocked", why: tooShort || state?.open ? windowTooShort() : state });
+    }
+    return true;
+  }
+
+  #unblockAt(opensAt: number): Progress[] {
+    const blocked: Progress[] = [];
+    this.#at(opensAt, () => {
+      this.#blocked.delete(opensAt);
+      for (const { cluster } of blocked) this.#move(cluster.stage, "blocked", "ready");
+      this.#enqueue(blocked);
+    });
+    return blocked;
+  }
+
+  #return(progress: Progress): void {
+    if (!this.#blockCluster(progress)) this.#enqueue([progress]);
   }
 
   #work(progress: Progress, resumes = false): void {
@@ -228,18 +250,20 @@ class Playback {
       const finished = currentWave(progress) === undefined;
       this.#addSlots(stage, -1);
       this.#move(stage, "running", finished ? "succeeded" : "ready");
-      if (!finished) this.#enqueue([progress]);
+      if (!finished) this.#return(progress);
     });
   }
 
-  #admit({ lines, expedited }: Waiting, stage: StageAssessment): void {
+  #admit(waiting: Waiting, stage: StageAssessment): void {
+    const { lines, expedited } = waiting;
     const context = this.#context;
     while (lines.length > 0 && freeSlots(context, this.#assessment.stages, stage) > 0) {
       const line = lines.pop();
-      const progress = line && !this.#blockIfClosed(line) && line.members.pop();
+      const progress = line && !this.#blockLine(waiting, line) && line.members.pop();
       if (!progress) continue;
       const following = line.members.at(-1);
       if (following) lines.push({ ...line, order: following.order });
+      if (this.#blockCluster(progress)) continue;
       if (!this.#steady.has(stage.name))
         context.rollout = {
           ...context.rollout,
