@@ -39,6 +39,7 @@ export function workThrough(progress: Progress, now: number, pace: Pace, resumes
     const atOnce = pace.nodesAtOnce(wave);
     // All take equally long, so they end in the order in which they started.
     const ends = resumes ? (wave.startedAt ?? []).map((at) => Math.max(now, at + ms)).sort((a, b) => a - b) : [];
+    if (ms === 0) progress.started = wave.nodes;
     let busyUntil = ends.at(-1) ?? time;
     while (progress.started < wave.nodes) {
       if (ends.length >= atOnce) time = Math.max(time, ends[ends.length - atOnce] ?? time);

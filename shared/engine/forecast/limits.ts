@@ -48,10 +48,10 @@ function withStages({ upgrade }: Scenario, change: (stage: Stage) => Stage): Cha
   return { upgrade: { ...upgrade, resource: { ...resource, spec } } };
 }
 
-function concurrencyChanges(scenario: Scenario, { stages, times }: Outcome): Change[] {
+function concurrencyChanges(scenario: Scenario, { stages, times }: Outcome, leastMs: number): Change[] {
   const lengthOf = (name: string): number => (times.get(name)?.end ?? 0) - (times.get(name)?.start ?? 0);
   const longest = stages
-    .filter(({ name, size, budgets }) => size > budgets.concurrency && lengthOf(name) > 0)
+    .filter(({ name, size, budgets }) => size > budgets.concurrency && lengthOf(name) >= leastMs)
     .sort((a, b) => lengthOf(b.name) - lengthOf(a.name))
     .slice(0, MAX_STAGES_TRIED);
   return longest.map(({ name, size, budgets }) => {
@@ -93,10 +93,15 @@ function otherChanges(scenario: Scenario): Change[] {
 export function findLimits(scenario: Scenario, outcome: Outcome): Limit[] {
   const { end } = outcome;
   if (end === undefined || end === scenario.now) return [];
-  const changes = [...concurrencyChanges(scenario, outcome), ...calendarChanges(scenario), ...otherChanges(scenario)];
+  const leastMs = Math.max(MINUTE, MIN_GAIN * (end - scenario.now));
+  const changes = [
+    ...concurrencyChanges(scenario, outcome, leastMs),
+    ...calendarChanges(scenario),
+    ...otherChanges(scenario),
+  ];
   return changes
     .map((change) => ({ ...change, sooner: play({ ...scenario, ...change.scenario }).end ?? end }))
-    .filter(({ sooner }) => end - sooner >= Math.max(MINUTE, MIN_GAIN * (end - scenario.now)))
+    .filter(({ sooner }) => end - sooner >= leastMs)
     .sort((a, b) => a.sooner - b.sooner)
     .map(({ kind, stage, limit, lifted, sooner }) => {
       const gain = formatDuration(Math.round((end - sooner) / MINUTE) * MINUTE);
