@@ -101,6 +101,7 @@ describe("the policies", () => {
       expect(inPartition(`dynamodb:${action}`, "secrets")).toEqual(["finish-apply", "api-admin"]);
       expect(inPartition(`dynamodb:${action}`, "clusters")).toEqual([
         "plan-cluster",
+        "step-cluster",
         "observe-cluster",
         "finish-apply",
         "api-operator",

@@ -30,10 +30,10 @@ function about(clusters: ForecastCluster[], text: string, plural: string): strin
 }
 
 function ofClusters({ now, clusters, pace }: Scenario, { held, end }: Outcome): string[] {
-  const going = clusters.filter(({ standing }) => standing === "ready");
+  const going = clusters.filter(({ state }) => state === "ready");
   const troubled = going.filter(({ obstacle }) => obstacle);
-  const inState = (state: ForecastCluster["standing"]): ForecastCluster[] =>
-    end === undefined ? [] : clusters.filter(({ standing }) => standing === state);
+  const inState = (state: ForecastCluster["state"]): ForecastCluster[] =>
+    end === undefined ? [] : clusters.filter((cluster) => cluster.state === state);
   const lastHoldEnd = formatTime(held.reduce((last, { heldUntil = 0 }) => Math.max(last, heldUntil), 0));
   const overdue = going.filter(({ waves }) =>
     waves.some(({ wave }) => wave.startedAt?.some((at) => now - at > 2 * pace.nodeTime(wave).ms + MINUTE)),

@@ -52,7 +52,7 @@ export interface ForecastCluster {
   name: string;
   stage: string;
   /** `ready` if it will go on. In any other state it stays. */
-  standing: ClusterState;
+  state: ClusterState;
   why?: Condition;
   waves: BoundWave[];
   /** Something that may clear keeps it from going on. `settleObstacles` decides what to make of that. */
@@ -132,24 +132,27 @@ export function clusterPlacer(context: FleetContext): (facts: ClusterFacts) => F
     const entry = facts.entry && isStageName(facts.entry.stage) ? facts.entry : undefined;
     if (stage === undefined || (rollout.rollback && !entry)) return undefined;
     const place = { name, stage, waves: [] };
-    if (!isImported(cluster)) return { ...place, stage: NOT_IMPORTED, standing: "skipped", why: notImported(name) };
-    if (stage === NO_STAGE) return { ...place, standing: "skipped", why: inNoStage(rollout.upgrade, name) };
+    if (!isImported(cluster)) return { ...place, stage: NOT_IMPORTED, state: "skipped", why: notImported(name) };
+    if (stage === NO_STAGE) return { ...place, state: "skipped", why: inNoStage(rollout.upgrade, name) };
     if (entry && isSettled(context, entry.standing))
-      return { ...place, standing: entry.standing, why: clusterRollout?.why };
+      return { ...place, state: entry.standing, why: clusterRollout?.why };
 
     const nodes = entry?.standing === "succeeded" ? facts.nodes?.map((node) => asFinished(rollout, node)) : facts.nodes;
     const { waves, verdict, guess } =
       tasks.length > 0 ? wavesOfTasks(context, tasks, nodes) : plan(cluster, stage, nodes);
     const settings = { ...context, cluster, protections: facts.protections };
     const hold = heldGate(settings);
-    if (verdict) return hold ? { ...place, standing: "held", why: hold.why } : { ...place, ...verdict };
-    if (waves.length === 0 && !(entry && isObstructed(entry))) return { ...place, standing: "succeeded" };
+    if (verdict)
+      return hold
+        ? { ...place, state: "held", why: hold.why }
+        : { ...place, state: verdict.standing, why: verdict.why };
+    if (waves.length === 0 && !(entry && isObstructed(entry))) return { ...place, state: "succeeded" };
 
     const stopped = waves.find(({ concurrency }) => concurrency === 0)?.plan;
     const stop = clusterPause(settings) ?? (stopped && concurrencyZero(stopped.metadata.name));
-    if (stop && !hold) return { ...place, standing: "blocked", why: stop };
+    if (stop && !hold) return { ...place, state: "blocked", why: stop };
     return {
-      ...{ name, stage, standing: "ready", waves: bind(facts, waves), guess, heldUntil: hold?.changesAt },
+      ...{ name, stage, state: "ready", waves: bind(facts, waves), guess, heldUntil: hold?.changesAt },
       hasSlot: clusterRollout?.slot !== undefined,
       obstacle: hold ? undefined : obstacleOf(facts),
       why: hold?.why ?? clusterRollout?.why ?? cluster.problem,
@@ -172,14 +175,14 @@ export function settleObstacles(context: WaveContext, clusters: ForecastCluster[
     const silent = members.filter(({ obstacle }) => obstacle?.silent);
     const deferred = new Set(silent.length <= budgets.unreachable ? silent : []);
     const left = members.filter(
-      (each) => each.standing === "ready" && each.heldUntil === undefined && !deferred.has(each),
+      (each) => each.state === "ready" && each.heldUntil === undefined && !deferred.has(each),
     );
     const stuck = left.filter(({ obstacle }) => obstacle?.stuckIn);
     const slotsTaken = stuck.filter(({ obstacle, hasSlot }) => hasSlot || obstacle?.stuckIn === "ailing").length;
     const atStandstill = stuck.length === left.length || slotsTaken >= budgets.concurrency;
     return members.map((cluster): ForecastCluster => {
-      const standing = deferred.has(cluster) ? "unreachable" : atStandstill && cluster.obstacle?.stuckIn;
-      return standing ? { ...cluster, standing } : cluster;
+      const state = deferred.has(cluster) ? "unreachable" : atStandstill && cluster.obstacle?.stuckIn;
+      return state ? { ...cluster, state } : cluster;
     });
   });
 }

@@ -73,8 +73,7 @@ function stageForecast({ upgrade, rollout }: Scenario, outcome: Outcome, stage: 
 /** One for each minor that clusters still have to leave, or be patched in. It has no count, so that `wait` prints it once. */
 function endOfLifeWarnings({ support }: ForecastInput, { clusters }: Scenario, end: number): string[] {
   const changing = clusters.filter(
-    ({ standing, waves }) =>
-      standing === "ready" && waves.some(({ wave: { plan } }) => !plan || isKubernetesUpgrade(plan)),
+    ({ state, waves }) => state === "ready" && waves.some(({ wave: { plan } }) => !plan || isKubernetesUpgrade(plan)),
   );
   const running = new Map(
     changing.flatMap(({ runs }) => (runs ? [[`${runs.distribution} ${runs.version}`, runs]] : [])),

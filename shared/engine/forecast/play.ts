@@ -84,7 +84,7 @@ class Playback {
   readonly #blocked = new Map<number, Progress[]>();
   readonly #held = new Set<ForecastCluster>();
   /** The clusters that will never go on. */
-  readonly #stopped: Pick<ForecastCluster, "name" | "stage" | "standing" | "why">[];
+  readonly #stopped: Pick<ForecastCluster, "name" | "stage" | "state" | "why">[];
   #assessment: Assessment;
   /** The stages whose assessment cannot change until their last cluster is done. */
   #steady = new Set<string>();
@@ -97,18 +97,18 @@ class Playback {
     const stateCounts: StateCounts = new Map();
     this.#scenario = scenario;
     this.#context = { now, upgrade, rollout, stateCounts, slots: new Map() };
-    this.#stopped = clusters.filter(({ standing, why }) => standing !== "ready" && why);
-    for (const { stage, standing, hasSlot } of clusters) {
+    this.#stopped = clusters.filter(({ state, why }) => state !== "ready" && why);
+    for (const { stage, state, hasSlot } of clusters) {
       const counts = once(stateCounts, stage, (): Counts => ({}));
-      counts[standing] = (counts[standing] ?? 0) + 1;
+      counts[state] = (counts[state] ?? 0) + 1;
       if (hasSlot) this.#addSlots(stage, 1);
     }
-    const skipped = clusters.filter(({ standing }) => standing === "skipped");
+    const skipped = clusters.filter(({ state }) => state === "skipped");
     if (mayAllBeNewer(upgrade, rollout, stateCounts) && skipped.every(({ why }) => why?.reason === "AlreadyNewer"))
       this.#context.allNewer = skipped[0]?.why;
     this.#assessment = assess(this.#context);
     this.#overtaken = overtakenIn(this.#assessment);
-    this.#lineUp(clusters.filter(({ standing }) => standing === "ready"));
+    this.#lineUp(clusters.filter(({ state }) => state === "ready"));
   }
 
   #lineUp(clusters: ForecastCluster[]): void {
@@ -129,7 +129,7 @@ class Playback {
     if (cluster.hasSlot) this.#addSlots(cluster.stage, -1);
     this.#move(cluster.stage, "ready", state);
     this.#held.add(cluster);
-    if (until >= HORIZON) this.#stopped.push({ ...cluster, standing: state });
+    if (until >= HORIZON) this.#stopped.push({ ...cluster, state });
     else
       this.#at(until, () => {
         this.#held.delete(cluster);
@@ -217,9 +217,9 @@ class Playback {
     this.#move(stage, "ready", "blocked");
     if (opensAt < HORIZON) once(this.#blocked, opensAt, () => this.#unblockAt(opensAt)).push(progress);
     // Only a stage's first is ever named, and the search for the reason may go through a year.
-    else if (!this.#stopped.some((each) => each.stage === stage && each.standing === "blocked")) {
-      const state = calendar && calendarAt(calendar, now);
-      this.#stopped.push({ name, stage, standing: "blocked", why: tooShort || state?.open ? windowTooShort() : state });
+    else if (!this.#stopped.some((each) => each.stage === stage && each.state === "blocked")) {
+      const closed = calendar && calendarAt(calendar, now);
+      this.#stopped.push({ name, stage, state: "blocked", why: tooShort || closed?.open ? windowTooShort() : closed });
     }
     return true;
   }
@@ -340,7 +340,7 @@ class Playback {
     const waitsFor = stages.find(({ record }) => record.waitsFor !== undefined)?.record.waitsFor;
     const stage = culprit?.stage ?? waitsFor;
     const inStage = this.#stopped.filter((each) => each.stage === stage);
-    const cluster = inStage.find(({ standing }) => standing === culprit?.standing) ?? inStage[0];
+    const cluster = inStage.find(({ state }) => state === culprit?.standing) ?? inStage[0];
     return cluster?.why ? causedByCluster(cluster.name, cluster.why) : (why ?? stageInProgress(stage ?? ""));
   }
 

@@ -194,7 +194,10 @@ describe("a channel of a built-in upgrade", () => {
     await start({ channel: "stable" }, { ...spec, excludeVersions: ["v1.34.2"] }, 2 * POLL);
     await start({ channel: "stable" }, spec);
     release("v1.34.2+k3s1", `${K3S}/stable`);
-    expect((await statusAfter(2 * POLL)).warnings).toEqual([expect.stringContaining("was aborted before")]);
+    expect((await statusAfter(2 * POLL)).warnings).toEqual([
+      expect.stringContaining("was aborted before"),
+      expect.stringContaining("end of life"),
+    ]);
     expect(await rollouts()).toEqual(["up-1 v1.34.2+k3s1 Aborted", "up-2 v1.34.1+k3s1 Pending"]);
   });
 });
