@@ -14,7 +14,7 @@ const REAL = ["test/**/*.real.test.ts"];
 const TWINS = [
   "test/e2e/{cases,examples}/*.real.test.ts",
   "test/e2e/run/{edits,failures,gates,homes,rollback}.real.test.ts",
-  "test/e2e/{aws/stack.aws,faults/kills}.real.test.ts",
+  "test/e2e/{agent/agent.aws,aws/stack.aws,faults/kills}.real.test.ts",
   "test/shared/distributions/{fleet,refusals,walk}.real.test.ts",
   "test/web/*.real.test.ts",
 ];

@@ -93,7 +93,7 @@ export const GUARDS: Guard[] = [
     name: "finishing one Plan before the next",
     sabotage: { onRead: ({ server, run }) => !(server === true && run?.step === "verify") },
     harm: /was in progress for/,
-    seed: 5,
+    seed: 207,
   },
   {
     promise: "Quorum",
@@ -216,7 +216,7 @@ export const GUARDS: Guard[] = [
       action: (action) => (action.unschedulable === false ? { ...action, unschedulable: undefined } : action),
     },
     harm: /cordon still on/,
-    seed: 12,
+    seed: 23,
   },
   {
     promise: "Calendar",

@@ -21,7 +21,7 @@ it("shows each body as one line of text, and says what it has cut", async () => 
   const [hostile, long] = ["\x1b[2Jred\nerror: no\u202e", `${"x".repeat(999)}😀${"y".repeat(5000)}`];
   const cli = await withDeadLetters({ notify: [hostile, long], sweep: Array(51).fill("{}") });
   const { stdout, stderr } = await cli.run(["get", "dead-letters", "notify"]);
-  const bodies = stdout.split("\n").map((line) => line.replace(/^\S+ +\S+ +/, ""));
+  const bodies = stdout.split("\n").map((line) => line.replace(/^.*(QUEUE|notify) +/, ""));
   expect(bodies).toEqual(["BODY", "\\u001b[2Jred error: no\\u202e", `${"x".repeat(200)}…`, ""]);
   expect(stderr).toBe("");
 

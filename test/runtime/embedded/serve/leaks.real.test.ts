@@ -95,8 +95,8 @@ it("a failing rollout leaves no kind of secret in the home, a log, a viewer's re
   const agent = (await served.ask("POST", "/v1/agents", { body: { name: "ship", labels: {} } })).json.token;
   await served.ask("DELETE", "/v1/clusters/ship");
   await served.until("up", { phase: "Failed" });
-  // The cluster's failure and the rollout's, each to the webhook and to Slack.
-  await eventually(() => expect([hooks.calls.length, refuser.calls.length > 0]).toEqual([4, true]));
+  // The failure, to the webhook and to Slack.
+  await eventually(() => expect([hooks.calls.length, refuser.calls.length > 0]).toEqual([2, true]));
   const preview = await served.ask("POST", "/v1/preview", { body: { resources: [previewed] } });
   commands.push(await cli.run(["explain", "edge/s1"]));
   commands.push(await cli.run(["backup", "backup.bin"], { env: { FLEETROLL_PASSPHRASE: "a long enough passphrase" } }));

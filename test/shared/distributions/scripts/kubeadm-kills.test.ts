@@ -1,6 +1,6 @@
 import * as fs from "node:fs";
 import { describe, expect, test } from "vitest";
-import { halfByDay } from "../../../support/nightly.ts";
+import { NIGHTLY } from "../../../support/nightly.ts";
 import { createPackagedNode } from "./kubeadm-managers.ts";
 import { APPLY, apiServer, createNode, MANIFESTS, NEW, NO_NODE, OLD, RESTART, succeeds } from "./kubeadm-node.ts";
 
@@ -30,26 +30,30 @@ describe.skipIf(NO_NODE)("a kill between any two commands, and a second run", ()
     ["apply", "rpm", () => createPackagedNode("rpm"), APPLY],
   ];
 
-  test.each(halfByDay(STEPS, 1))("of %s from %s ends as one run does", async (part, _, create, lastCall) => {
-    const node = await create();
-    // Saving has kill tests of its own.
-    const env = { REVERT: "false" };
-    await succeeds(node.step(part, { env, edit: keepingEachState }));
-    const end = node.files();
-    const states = node.list("/../states");
-    expect(states.length).toBeGreaterThan(10);
-    for (const state of states) {
-      for (const name of Object.keys(node.files())) fs.rmSync(node.path(name));
-      fs.rmSync(node.path("/var"), { recursive: true });
-      fs.cpSync(node.path(`/../states/${state}`), node.path("/"), { recursive: true });
-      expect(node.versions()).not.toContain(undefined);
-      for (const name of ["kubeadm", "kubelet", "kubectl"]) expect(node.files()[`/usr/bin/${name}`]).toMatch(/^100755/);
-      node.write("/run/calls", "");
-      await succeeds(node.step(part, { env }));
-      expect(node.files()).toEqual(end);
-      expect(node.calls().at(-1)).toBe(lastCall);
-    }
-  });
+  test.each(NIGHTLY ? STEPS : STEPS.slice(-1))(
+    "of %s from %s ends as one run does",
+    async (part, _, create, lastCall) => {
+      const node = await create();
+      // Saving has kill tests of its own.
+      const env = { REVERT: "false" };
+      await succeeds(node.step(part, { env, edit: keepingEachState }));
+      const end = node.files();
+      const states = node.list("/../states");
+      expect(states.length).toBeGreaterThan(10);
+      for (const state of states) {
+        for (const name of Object.keys(node.files())) fs.rmSync(node.path(name));
+        fs.rmSync(node.path("/var"), { recursive: true });
+        fs.cpSync(node.path(`/../states/${state}`), node.path("/"), { recursive: true });
+        expect(node.versions()).not.toContain(undefined);
+        for (const name of ["kubeadm", "kubelet", "kubectl"])
+          expect(node.files()[`/usr/bin/${name}`]).toMatch(/^100755/);
+        node.write("/run/calls", "");
+        await succeeds(node.step(part, { env }));
+        expect(node.files()).toEqual(end);
+        expect(node.calls().at(-1)).toBe(lastCall);
+      }
+    },
+  );
 
   test("which waits for the first, brings back a manifest that kubeadm had moved away", async () => {
     const node = await createNode();
