@@ -35,7 +35,9 @@ describe.skipIf(noBrowser)("nodes and their versions", () => {
     const rows = page.getByRole("region", { name: "Clusters" }).locator("tbody tr");
     const expectListed = (expected) =>
       eventually(async () => expect(await rows.locator("th").allTextContents()).toEqual([expected]));
-    expect(await rows.first().locator("li").allTextContents()).toEqual([`${NEW} (1 node)`, `${OLD} (2 nodes)`]);
+    await eventually(async () =>
+      expect(await rows.first().locator("li").allTextContents()).toEqual([`${NEW} (1 node)`, `${OLD} (2 nodes)`]),
+    );
     await expectAccessible(page);
 
     for (const [text, expected] of [

@@ -3,6 +3,7 @@ import { describe, expect, it, vi } from "vitest";
 import { DAY, HOUR, MINUTE } from "../../shared/time/clock.ts";
 import { formatTime } from "../../shared/time/format-time.ts";
 import { calendar, cluster, patchPlan, upgrade } from "../support/documents.ts";
+import { eventually } from "../support/eventually.ts";
 import { NIGHTLY } from "../support/nightly.ts";
 import { confirm, expectAccessible, noBrowser } from "./browser.ts";
 import {
@@ -30,8 +31,10 @@ describe.skipIf(noBrowser)("the rollout's page", () => {
     const sandbox = await useRecentSandbox();
     await interruptStage(sandbox, command);
     const page = await open(sandbox.home, "#/upgrades/k3s");
-    expect(await region(page, "Stages").getByRole("heading").allTextContents()).toEqual([`all ${state}`]);
-    expect(await region(page, "Held up").locator("h3").allTextContents()).toEqual([`2 clusters stopped ${reason}`]);
+    await eventually(async () => {
+      expect(await region(page, "Stages").getByRole("heading").allTextContents()).toEqual([`all ${state}`]);
+      expect(await region(page, "Held up").locator("h3").allTextContents()).toEqual([`2 clusters stopped ${reason}`]);
+    });
     await page.getByRole("link", { name: `store: Blocked, ${reason}` }).waitFor();
     await page.getByText(command === "pause" ? "No end can be forecast: Paused" : /^Aborted .* ago$/).waitFor();
   });
@@ -90,6 +93,7 @@ describe.skipIf(noBrowser)("the rollout's page", () => {
     const { end, stages, limits, assumptions } = await home.api.forecast({ upgrade: "k3s" });
     const shown = (time) => formatTime(time.replace(/:\d\d(\.\d+)?Z/, ":00Z"), "Asia/Tokyo");
     await page.getByText(`Ends no sooner than ${shown(end)}`).waitFor();
+    await region(page, "Forecast").locator(".row").last().waitFor();
     const [canary, rest] = await region(page, "Forecast").locator(".row").allTextContents();
     expect(canary).toContain(`Soak until ${shown(stages[0].soakEnd)}`);
     expect(rest).toContain(`Needs approval from ${shown(stages[1].approvalAt)}Start ${shown(stages[1].start)}`);

@@ -152,10 +152,13 @@ export async function unendedHooks(
       const deliveries = deliveriesOf(tracked, { pipeline, upgrade });
       const last = deliveries.at(-1)?.data.maintenance;
       if (last === undefined || open || busy) continue;
+      // A rollback gives the end of the release's maintenance one try.
+      const triedOnce = ({ rollout }): boolean => status?.rollback !== undefined && rollout !== status.rollout;
       for (const name of hookNames(commands, upgrade, "afterCluster", "http")) {
         if (
           !deliveries.some(
-            ({ accepted, data }) => data.maintenance === last && data.hook === name && (accepted || deleted),
+            ({ accepted, data }) =>
+              data.maintenance === last && data.hook === name && (accepted || deleted || triedOnce(data)),
           )
         )
           messages.push(`The hook ${name} of ${tracked.name} was never told the end.`);

@@ -183,7 +183,8 @@ const REASON_TESTS: Partial<Record<Reason, ReasonTest>> = {
     return stages.slice(0, label).some(({ phase }) => phase !== "Succeeded");
   },
   Soaking: ({ commands, status, wait, now }) => {
-    const leftMs = Date.parse(/\d{4}-[\d-]+T[\d:.]+Z/.exec(wait.message ?? "")?.[0] ?? "") - now;
+    const [, day, time] = /(\d{4}-[\d-]+) ([\d:]+) UTC/.exec(wait.message ?? "") ?? [];
+    const leftMs = Date.parse(`${day}T${time}Z`) - now;
     const stages = commands.upgrades.presentSince(status.upgrade, -Infinity).flatMap(stagesOf);
     return leftMs > -RECHECK_MS && stages.some(({ soak }) => soak && leftMs <= millis(soak));
   },
