@@ -79,7 +79,7 @@ describe("after a Job has failed", () => {
     for (const { stdout } of [failed, again, waited]) expect(stdout).toContain("fleetroll retry prod edge-1/w1");
     expect(phasesIn(statusIn(status))).toEqual({ s1: "Succeeded", w1: "Failed", w2: "Pending" });
     expect(explained.stdout).toContain("| copying k3s\n    | no space left on device");
-    expect(nodes.stdout).toMatch(/edge-1 +w1 +prod-1 +k3s +Failed .* JobFailed/);
+    expect(nodes.stdout).toMatch(/edge-1 +w1 +Ready,SchedulingDisabled +\S+ +prod-1 +k3s +Failed .* JobFailed/);
     expect(events.stdout).toContain("exit code 7");
     expect(changesIn(cluster)).toEqual([]);
   });
