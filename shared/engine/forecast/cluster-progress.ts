@@ -39,7 +39,8 @@ export function workThrough(progress: Progress, now: number, pace: Pace, resumes
     const atOnce = pace.nodesAtOnce(wave);
     // All take equally long, so they end in the order in which they started.
     const ends = resumes ? (wave.startedAt ?? []).map((at) => Math.max(now, at + ms)).sort((a, b) => a - b) : [];
-    if (ms === 0) progress.started = wave.nodes;
+    // Pulls that take no time still wait for their calendar, so one of them stands for all.
+    if (ms === 0) progress.started = Math.max(progress.started, wave.nodes - 1);
     let busyUntil = ends.at(-1) ?? time;
     while (progress.started < wave.nodes) {
       if (ends.length >= atOnce) time = Math.max(time, ends[ends.length - atOnce] ?? time);

@@ -80,6 +80,14 @@ describe("a forecast", () => {
     expect(short((await ofFiles(t, k3s({ freezes: [freeze] }, { version: "v1.33.9+k3s1" }))).end)).toBe("04 12:10");
   });
 
+  it("holds a patch on the way to a frozen minor too, since the pulls for both come first", async () => {
+    const t = await useFleet({});
+    await t.world.addCluster(setupOf("rke2", { s1: "v1.33.1" }));
+    const freezes = [{ from: "2027-01-01", to: "2027-01-17", scope: "minor" }];
+    const found = await ofFiles(t, [recipeUpgrade({ version: "v1.34.3", via: ["v1.33.5"] }, { freezes })]);
+    expect(short(found.end)).toBe("18 00:20");
+  });
+
   it("goes on without a held cluster, unless it is the only canary", async () => {
     const t = await useShops(["canary-1", "shop-1", "shop-2"]);
     await t.api.hold({ cluster: "shop-1", until: "2027-01-10" });
