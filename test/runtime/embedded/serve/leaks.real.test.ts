@@ -112,9 +112,9 @@ it("a failing rollout leaves no kind of secret in the home, a log, a viewer's re
   const replies = { metrics: (await served.ask("GET", "/metrics")).text, preview: preview.text };
   for (const { method, path, role } of Object.values(OPERATIONS)) {
     if (method !== "GET" || role !== "viewer") continue;
-    const { status, text } = await served.ask(method, path.replace("{upgrade}", "up").replace("{cluster}", "edge"), {
-      token: session,
-    });
+    const filled = path.replace("{cluster}", "edge").replace(/\{\w+\}/, "up");
+    const query = path === "/v1/commands" ? "?upgrade=up" : "";
+    const { status, text } = await served.ask(method, filled + query, { token: session });
     expect(status, path).toBe(200);
     replies[path] = text;
   }
